@@ -78,6 +78,7 @@ linters:
             - {pkg: github.com/belljar/belljar/sandbox/containerd}
             - {pkg: github.com/belljar/belljar/sandbox/docker}
             - {pkg: github.com/belljar/belljar/sandbox/kubernetes}
+            - {pkg: github.com/belljar/belljar/sandbox/podman}
         reading-a-run-needs-no-engine:
           files: ["${config-path}/viewer/**", "${config-path}/scoring/**", "${config-path}/audit/**", "${config-path}/traces/**"]
           deny:
@@ -92,9 +93,9 @@ linters:
             - github.com/belljar/belljar/sandbox/guest
             - github.com/belljar/belljar/sandbox/wire
             - golang.org/x/sys
-        # These modules have successors under other paths, so each stays in one package.
-        docker-has-one-importer:
-          files: ["!**/sandbox/docker/*.go"]
+        # These modules have successors under other paths, so each stays with its engine.
+        docker-stays-with-its-engine:
+          files: ["!**/sandbox/docker/*.go", "!**/sandbox/internal/dockerapi/*.go"]
           deny:
             - {pkg: github.com/docker/docker}
         containerd-has-one-importer:

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/belljar/belljar/images"
+	"github.com/belljar/belljar/sandbox/internal/dockerapi"
 )
 
 // heredocAPI is the API of Docker 23, the first whose own Dockerfile parser knows here-documents.
@@ -41,19 +42,19 @@ func (e *Engine) Build(ctx context.Context, b images.DockerfileBuild) (string, e
 	defer s.Close()
 	go func() {
 		err := s.Run(ctx, func(ctx context.Context, proto string, meta map[string][]string) (net.Conn, error) {
-			return e.api.DialHijack(ctx, "/session", proto, meta)
+			return e.API.DialHijack(ctx, "/session", proto, meta)
 		})
 		if err != nil {
 			cancel(fmt.Errorf("the engine takes no BuildKit session (%w): build the image yourself, and name it with from", err))
 		}
 	}()
-	response, err := e.api.ImageBuild(ctx, b.Context, build.ImageBuildOptions{
+	response, err := e.API.ImageBuild(ctx, b.Context, build.ImageBuildOptions{
 		Dockerfile: b.Name, NetworkMode: "host", Version: build.BuilderBuildKit, SessionID: s.ID(),
 	})
 	var id string
 	if err == nil {
 		progress := buildProgress{DockerfileBuild: b, announced: map[string]bool{}}
-		err = readMessages(response.Body, progress.take)
+		err = dockerapi.ReadMessages(response.Body, progress.take)
 		id = progress.imageID
 	}
 	switch {
@@ -78,7 +79,7 @@ func (e *Engine) refuseUnknownSyntax(ctx context.Context, dockerfile string) err
 		if len(instruction.Heredocs) == 0 {
 			continue
 		}
-		engine, err := e.api.ServerVersion(ctx)
+		engine, err := e.API.ServerVersion(ctx)
 		if err == nil && versions.LessThan(engine.APIVersion, heredocAPI) {
 			err = fmt.Errorf("line %d has a here-document, which Docker %s cannot build: "+
 				"use Docker 23 or later, or begin the file with `# syntax=docker/dockerfile:1`", instruction.StartLine, engine.Version)
@@ -95,7 +96,7 @@ type buildProgress struct {
 	imageID   string
 }
 
-func (p *buildProgress) take(m message) error {
+func (p *buildProgress) take(m dockerapi.Message) error {
 	switch m.ID {
 	case "moby.image.id":
 		var built build.Result

@@ -66,7 +66,7 @@ func TestADockerfileBuildsAsWithDockerBuild(t *testing.T) {
 
 	// An older engine takes this for a command with no input and a comment.
 	printed, err = build("FROM scratch\n" + shell + "RUN read line <<ENV && echo \"$line\"\n# kept\nENV\n")
-	version, versionErr := engine.api.ServerVersion(t.Context())
+	version, versionErr := engine.API.ServerVersion(t.Context())
 	require.NoError(t, versionErr)
 	if versions.LessThan(version.APIVersion, heredocAPI) {
 		require.ErrorContains(t, err, "line 4 has a here-document")

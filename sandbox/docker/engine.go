@@ -10,18 +10,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types"
-	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/client"
-	"github.com/hashicorp/go-multierror"
 
 	"github.com/belljar/belljar/sandbox"
 	"github.com/belljar/belljar/sandbox/internal/containerspec"
-	"github.com/belljar/belljar/sandbox/internal/owner"
+	"github.com/belljar/belljar/sandbox/internal/dockerapi"
 )
 
 // Options choose how containers are run.
@@ -32,16 +26,13 @@ type Options struct {
 
 // Engine is a Docker engine.
 type Engine struct {
-	api     *client.Client
+	*dockerapi.Client
 	address string
 	options Options
 	seccomp string
 
 	infoMu sync.Mutex
 	info   *sandbox.Info
-
-	loading sync.Mutex
-	images  sync.Map // manifest digest to the engine's id
 
 	hostFiles hostFiles
 }
@@ -58,11 +49,12 @@ func Open(options Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{api: api, address: address, options: options, seccomp: string(seccomp)}, nil
+	shared := &dockerapi.Client{API: api, Product: "Docker"}
+	return &Engine{Client: shared, address: address, options: options, seccomp: string(seccomp)}, nil
 }
 
 // Close drops the connections. It does not remove the containers that Start returned.
-func (e *Engine) Close() error { return errors.Join(e.hostFiles.close(), e.api.Close()) }
+func (e *Engine) Close() error { return errors.Join(e.hostFiles.close(), e.API.Close()) }
 
 // Info describes the engine. The first successful answer is cached.
 func (e *Engine) Info(ctx context.Context) (sandbox.Info, error) {
@@ -73,7 +65,7 @@ func (e *Engine) Info(ctx context.Context) (sandbox.Info, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, containerspec.CallTimeout)
 	defer cancel()
-	system, err := e.api.Info(ctx)
+	system, err := e.API.Info(ctx)
 	switch {
 	case errors.Is(err, os.ErrPermission):
 		err = fmt.Errorf("you may not use the Docker engine at %s: join the group docker, or set DOCKER_HOST to an engine of your own",
@@ -87,7 +79,7 @@ func (e *Engine) Info(ctx context.Context) (sandbox.Info, error) {
 		err = fmt.Errorf("the Docker engine at %s runs %s containers: switch it to Linux containers", e.address, system.OSType)
 	case !slices.ContainsFunc(system.SecurityOptions, func(option string) bool { return strings.HasPrefix(option, "name=seccomp") }):
 		err = fmt.Errorf("the Docker engine at %s cannot apply a seccomp profile: use an engine and a kernel that have seccomp", e.address)
-	case e.isPodman(ctx):
+	case e.IsPodman(ctx):
 		err = fmt.Errorf("the engine at %s is Podman, whose Docker API takes neither belljar's seccomp profile nor its workspace: "+
 			"use Docker, or --engine containerd", e.address)
 	case e.options.Runtime != "" && !slices.Contains(slices.Collect(maps.Keys(system.Runtimes)), e.options.Runtime):
@@ -109,50 +101,4 @@ func (e *Engine) Info(ctx context.Context) (sandbox.Info, error) {
 	slices.Sort(info.Enforced)
 	e.info = &info
 	return info, nil
-}
-
-func (e *Engine) isPodman(ctx context.Context) bool {
-	version, _ := e.api.ServerVersion(ctx) // An engine that does not answer is assumed to be Docker.
-	return slices.ContainsFunc(version.Components, func(c types.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") })
-}
-
-// Sweep removes the containers whose owner has died.
-func (e *Engine) Sweep(ctx context.Context) (int, error) {
-	listed, err := e.api.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", owner.Label))})
-	if err != nil {
-		return 0, fmt.Errorf("list Docker's containers: %w", err)
-	}
-	var removed int
-	var failures *multierror.Error
-	for _, c := range listed {
-		if !owner.Dead(c.Labels[owner.Label], time.Unix(c.Created, 0), c.State == container.StateRunning) {
-			continue
-		}
-		if err := e.remove(ctx, c.ID); err != nil {
-			failures = multierror.Append(failures, err)
-		} else {
-			removed++
-		}
-	}
-	return removed, failures.ErrorOrNil()
-}
-
-func (e *Engine) remove(ctx context.Context, id string) error {
-	ctx, cancel := context.WithTimeout(ctx, containerspec.CallTimeout)
-	defer cancel()
-	for {
-		err := e.api.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true})
-		if err == nil || errdefs.IsNotFound(err) {
-			return nil
-		}
-		// A conflict means that another removal is under way, or that the container is still stopping.
-		if errdefs.IsConflict(err) {
-			select {
-			case <-time.After(50 * time.Millisecond):
-				continue
-			case <-ctx.Done():
-			}
-		}
-		return fmt.Errorf("remove container %s: %w", id, err)
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/belljar/belljar/sandbox"
+	"github.com/belljar/belljar/sandbox/internal/dockerapi"
 )
 
 // hostFiles halves the time that Docker 20.10 takes to start a container.
@@ -19,8 +20,8 @@ import (
 type hostFiles struct {
 	mu        sync.Mutex
 	starts    int // since the last source was abandoned
-	current   *runningContainer
-	abandoned []*runningContainer // kept, as containers may have their files mounted
+	current   *dockerapi.Container
+	abandoned []*dockerapi.Container // kept, as containers may have their files mounted
 }
 
 // hostFilesSource names the container whose host files a new container can use, or returns "".
@@ -41,14 +42,14 @@ func (e *Engine) hostFilesSource(info sandbox.Info, spec sandbox.Spec) string {
 	if h.current == nil {
 		return ""
 	}
-	return h.current.name
+	return h.current.Name()
 }
 
 // abandon stops using a source with which a start failed, as happens after the engine restarts.
 func (h *hostFiles) abandon(name string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.current != nil && h.current.name == name {
+	if h.current != nil && h.current.Name() == name {
 		h.abandoned, h.current, h.starts = append(h.abandoned, h.current), nil, 0
 	}
 }

@@ -1,4 +1,4 @@
-package docker
+package dockerapi
 
 import (
 	"context"
@@ -20,71 +20,71 @@ import (
 )
 
 // Load makes an image available.
-func (e *Engine) Load(ctx context.Context, image sandbox.Image) error {
-	_, err := e.imageID(ctx, image)
+func (c *Client) Load(ctx context.Context, image sandbox.Image) error {
+	_, err := c.imageID(ctx, image)
 	return err
 }
 
 // imageID loads an image if needed, and returns its id. The id is a digest, so it cannot name another image.
-func (e *Engine) imageID(ctx context.Context, image sandbox.Image) (string, error) {
-	if id, ok := e.images.Load(image.Digest); ok {
+func (c *Client) imageID(ctx context.Context, image sandbox.Image) (string, error) {
+	if id, ok := c.images.Load(image.Digest); ok {
 		return id.(string), nil
 	}
-	e.loading.Lock()
-	defer e.loading.Unlock()
-	id, err := e.find(ctx, image)
+	c.loading.Lock()
+	defer c.loading.Unlock()
+	id, err := c.find(ctx, image)
 	if err == nil && id == "" {
-		err = e.upload(ctx, image)
+		err = c.upload(ctx, image)
 		if err == nil {
-			id, err = e.find(ctx, image)
+			id, err = c.find(ctx, image)
 		}
 	}
 	if err == nil && id == "" {
 		err = errors.New("its archive holds another image")
 	}
 	if err != nil {
-		return "", fmt.Errorf("load image %s into Docker: %w", image.Digest, err)
+		return "", fmt.Errorf("load image %s into %s: %w", image.Digest, c.Product, err)
 	}
-	e.images.Store(image.Digest, id)
+	c.images.Store(image.Digest, id)
 	return id, nil
 }
 
 // find tries both digests, because Docker's two image stores each use a different one as the id.
-func (e *Engine) find(ctx context.Context, image sandbox.Image) (string, error) {
+func (c *Client) find(ctx context.Context, image sandbox.Image) (string, error) {
 	for _, id := range []string{image.ConfigDigest, image.Digest} {
-		if _, err := e.api.ImageInspect(ctx, id); !errdefs.IsNotFound(err) {
+		if _, err := c.API.ImageInspect(ctx, id); !errdefs.IsNotFound(err) {
 			return id, err
 		}
 	}
 	return "", nil
 }
 
-func (e *Engine) upload(ctx context.Context, image sandbox.Image) error {
-	if have := e.sharedLayers(ctx, image); have > 0 {
-		if e.send(ctx, func(w io.Writer) error { return image.ArchiveFrom(w, have) }) == nil {
+func (c *Client) upload(ctx context.Context, image sandbox.Image) error {
+	if have := c.sharedLayers(ctx, image); have > 0 {
+		if c.send(ctx, func(w io.Writer) error { return image.ArchiveFrom(w, have) }) == nil {
 			return nil
 		}
 	}
 	if image.Archive == nil {
 		return errors.New("the engine does not have it, and there is no archive of it")
 	}
-	return e.send(ctx, image.Archive)
+	return c.send(ctx, image.Archive)
 }
 
 // sharedLayers is how many of an image's lowest layers need not be sent. It is only a hint.
-func (e *Engine) sharedLayers(ctx context.Context, image sandbox.Image) (have int) {
+func (c *Client) sharedLayers(ctx context.Context, image sandbox.Image) (have int) {
 	if image.ArchiveFrom == nil {
 		return 0
 	}
 	// Only Docker's classic store accepts an archive without the layers that it has. The other would load a broken image.
-	system, err := e.api.Info(ctx)
+	system, err := c.API.Info(ctx)
 	if err != nil || system.Driver != "overlay2" {
 		return 0
 	}
-	listed, _ := e.api.ImageList(ctx, images.ListOptions{Filters: filters.NewArgs(filters.Arg("reference", "belljar"))})
+	listed, _ := c.API.ImageList(ctx, images.ListOptions{Filters: filters.NewArgs(filters.Arg("reference", "belljar"))})
 	const maxInspected = 100
 	for _, other := range listed[:min(len(listed), maxInspected)] {
-		inspected, _ := e.api.ImageInspect(ctx, other.ID)
+		inspected, _ := c.API.ImageInspect(ctx, other.ID)
 		theirs := inspected.RootFS.Layers
 		for have < min(len(theirs), len(image.Layers)) && slices.Equal(theirs[:have+1], image.Layers[:have+1]) {
 			have++
@@ -94,7 +94,7 @@ func (e *Engine) sharedLayers(ctx context.Context, image sandbox.Image) (have in
 }
 
 // send streams an archive to the engine. An error in writing the archive takes precedence over the engine's.
-func (e *Engine) send(ctx context.Context, archive func(io.Writer) error) error {
+func (c *Client) send(ctx context.Context, archive func(io.Writer) error) error {
 	r, w := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
@@ -102,9 +102,9 @@ func (e *Engine) send(ctx context.Context, archive func(io.Writer) error) error 
 		w.CloseWithError(err)
 		written <- err
 	}()
-	response, err := e.api.ImageLoad(ctx, r, client.ImageLoadWithQuiet(true))
+	response, err := c.API.ImageLoad(ctx, r, client.ImageLoadWithQuiet(true))
 	if err == nil {
-		err = readMessages(response.Body, func(message) error { return nil })
+		err = ReadMessages(response.Body, func(Message) error { return nil })
 	}
 	r.Close()
 	if writeErr := <-written; writeErr != nil && !errors.Is(writeErr, io.ErrClosedPipe) {
@@ -113,17 +113,17 @@ func (e *Engine) send(ctx context.Context, archive func(io.Writer) error) error 
 	return err
 }
 
-// message is one of the progress messages of a load or a build.
-type message struct {
-	ID, Error string
-	Aux       json.RawMessage
+// Message is one of the progress messages of a load or a build.
+type Message struct {
+	ID, Stream, Error string
+	Aux               json.RawMessage
 }
 
-// readMessages reads the body of a load or a build. Such a call answers 200 even if it fails, and reports the failure there.
-func readMessages(body io.ReadCloser, take func(message) error) error {
+// ReadMessages reads the body of a load or a build. Such a call answers 200 even if it fails, and reports the failure there.
+func ReadMessages(body io.ReadCloser, take func(Message) error) error {
 	defer body.Close()
 	for decoder := json.NewDecoder(body); ; {
-		var m message
+		var m Message
 		if err := decoder.Decode(&m); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
@@ -139,18 +139,18 @@ func readMessages(body io.ReadCloser, take func(message) error) error {
 }
 
 // Resolve gives the id of an image in the engine. If there is none, the error is an fs.ErrNotExist.
-func (e *Engine) Resolve(ctx context.Context, ref string) (string, error) {
-	inspected, err := e.api.ImageInspect(ctx, ref)
+func (c *Client) Resolve(ctx context.Context, ref string) (string, error) {
+	inspected, err := c.API.ImageInspect(ctx, ref)
 	return inspected.ID, asNotExist(ref, err)
 }
 
 // Save writes an image as `docker save` does. If there is none, the error is an fs.ErrNotExist.
-func (e *Engine) Save(ctx context.Context, ref string, w io.Writer) error {
-	id, err := e.Resolve(ctx, ref) // A name without a tag would save every tag.
+func (c *Client) Save(ctx context.Context, ref string, w io.Writer) error {
+	id, err := c.Resolve(ctx, ref) // A name without a tag would save every tag.
 	if err != nil {
 		return err
 	}
-	archive, err := e.api.ImageSave(ctx, []string{id})
+	archive, err := c.API.ImageSave(ctx, []string{id})
 	if err != nil {
 		return asNotExist(ref, err)
 	}
@@ -168,16 +168,16 @@ func asNotExist(ref string, err error) error {
 
 // Unload removes an image that was loaded, by its manifest's digest, or one that Build made, by its id.
 // An image that is absent is no error, and one that a container uses is.
-func (e *Engine) Unload(ctx context.Context, digest string) error {
-	e.images.Delete(digest)
-	_, err := e.api.ImageRemove(ctx, containerspec.ImageName(digest), images.RemoveOptions{PruneChildren: true})
+func (c *Client) Unload(ctx context.Context, digest string) error {
+	c.images.Delete(digest)
+	_, err := c.API.ImageRemove(ctx, containerspec.ImageName(digest), images.RemoveOptions{PruneChildren: true})
 	if !errdefs.IsNotFound(err) {
 		return err
 	}
 	// The build cache can return an image that the user has also built and tagged. That one must stay.
-	inspected, err := e.api.ImageInspect(ctx, digest)
+	inspected, err := c.API.ImageInspect(ctx, digest)
 	if err == nil && len(inspected.RepoTags) == 0 {
-		_, err = e.api.ImageRemove(ctx, digest, images.RemoveOptions{PruneChildren: true})
+		_, err = c.API.ImageRemove(ctx, digest, images.RemoveOptions{PruneChildren: true})
 	}
 	if errdefs.IsNotFound(err) {
 		return nil
