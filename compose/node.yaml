@@ -5,7 +5,14 @@
 #
 # It has no network. For a model server on this machine, set NETWORK=host and LOCK.
 # NETWORK=host also gives the container this machine's name, which a bundle made with --node asks for.
-# docs/offline.md lists the variables.
+#
+#   BUNDLE, RESULTS  the bundle, and the folder for its run, as absolute paths
+#   RUN              the run's name
+#   PARALLEL         how many trials run at once
+#   LOCK             the lock's hash, which a paid model needs
+#   STATE            the folder of ledgers and caches
+#   DOCKER_SOCKET    the engine that runs the trials
+#   BELLJAR_IMAGE    the image that `make image` built. With BASE=IMAGE, an image that the engine has, that build needs no registry
 services:
   node:
     image: ${BELLJAR_IMAGE:-belljar-cli}

@@ -5,7 +5,14 @@
 #   docker compose -f compose/workstation.yaml up
 #
 # The viewer prints its address, with the token that it needs.
-# docs/offline.md lists the variables.
+#
+#   STUDY               the study's folder, as an absolute path
+#   RUN                 the run that the viewer shows
+#   LISTEN              the viewer's address
+#   BELLJAR_VIEW_TOKEN  the viewer's token. Without it, each start makes a new one, which `logs viewer` shows
+#   STATE               the folder of ledgers and caches. A belljar outside the containers shares it only if BELLJAR_HOME names it
+#   DOCKER_SOCKET       the engine that runs the trials
+#   BELLJAR_IMAGE       the image that `make image` built
 services:
   belljar:
     image: ${BELLJAR_IMAGE:-belljar-cli}

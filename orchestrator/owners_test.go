@@ -64,7 +64,7 @@ var (
 	errored, interrupted      = []traces.Status{traces.Errored}, []traces.Status{traces.Interrupted}
 )
 
-// docs/running.md shows this table in short.
+// endings says whose fault each way for a trial to end is, and so how the trial counts.
 var endings = []ending{
 	{name: "subject is right", does: solves, statuses: completed, counts: tally.AsScored, score: 1},
 	{name: "subject is wrong", does: "echo 'echo no' > /work/answer.sh", statuses: completed, counts: tally.AsScored},
