@@ -2,10 +2,10 @@ package witness
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -120,22 +120,24 @@ func (c *call) locate(dirArg, pathArg int, follow bool) (location, bool) {
 	}
 	start := c.resolver.root
 	if asked == "" || asked[0] != '/' {
-		link := "cwd"
+		descriptor := int32(unix.AT_FDCWD)
 		if dirArg != cwd && int32(c.Args[dirArg]) != unix.AT_FDCWD {
-			link = "fd/" + strconv.Itoa(int(int32(c.Args[dirArg])))
+			descriptor = int32(c.Args[dirArg])
 		} else if asked == "" {
 			return location{}, false
 		}
 		var err error
-		start, err = c.resolver.readlink(c.task.dir, link)
-		if err == unix.ENAMETOOLONG { //nolint:errorlint // It is a bare errno.
+		start, err = c.pathOf(descriptor)
+		if errors.Is(err, unix.ENAMETOOLONG) {
 			c.witness.Lost("a process worked in a folder whose path is too long to name")
+		} else if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM) {
+			c.failed("a process's folder could not be found")
 		}
 		if err != nil || start[0] != '/' {
 			return location{}, false
 		}
 		if asked == "" {
-			return location{path: start, handle: fmt.Sprintf("/proc/%d/%s", c.PID, link)}, true
+			return location{path: start, handle: fmt.Sprintf("/proc/%d/%s", c.PID, linkName(descriptor))}, true
 		}
 	}
 	found := c.resolver.resolve(c.task.process.pid, start, asked, follow)

@@ -29,8 +29,9 @@ func Install(probes bool) (int, error) {
 		fd, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&header)))
 		return int(fd), errno
 	}
-	if err := supported(); err != nil {
-		return 0, err
+	// An older kernel cannot let a noted call go on, or tell when no process is left.
+	if !linuxIsAtLeast(5, 8) {
+		return 0, errors.New("the kernel witness needs Linux 5.8 or later")
 	}
 	// From Linux 5.19 a signal need not interrupt a call that is being noted.
 	fd, errno := install(flags | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
@@ -43,18 +44,14 @@ func Install(probes bool) (int, error) {
 	return fd, nil
 }
 
-// supported refuses kernels that cannot let a noted call go on, or tell when no process is left.
-func supported() error {
+func linuxIsAtLeast(wantedMajor, wantedMinor int) bool {
 	var name unix.Utsname
 	var major, minor int
-	if err := unix.Uname(&name); err != nil {
-		return err
+	if unix.Uname(&name) != nil {
+		return false
 	}
 	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
-	if err != nil || major < 5 || major == 5 && minor < 8 {
-		return errors.New("the kernel witness needs Linux 5.8 or later")
-	}
-	return nil
+	return err == nil && (major > wantedMajor || major == wantedMajor && minor >= wantedMinor)
 }
 
 func filter(probes bool) []unix.SockFilter {

@@ -3,7 +3,10 @@ package witness
 import (
 	"bytes"
 	"errors"
+	"io"
 	"maps"
+	"runtime"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -32,6 +35,7 @@ type response struct {
 type observer struct {
 	witness  *Witness
 	listener int
+	mustPoll bool // before Linux 6.11, only poll tells that no process is left
 	resolver resolver
 	tasks    tasks
 	buffer   [pageSize]byte
@@ -45,7 +49,12 @@ type call struct {
 	rooted bool // absolute paths start at the directory too
 }
 
-const pageSize = 4096
+const (
+	pageSize = 4096
+	// yieldInterval is under the 10 ms after which Go's runtime preempts a goroutine. Each time it does that, its monitor thread
+	// goes back to waking every 20 µs, which costs as much as a seventh of the observer's work.
+	yieldInterval = 4 * time.Millisecond
+)
 
 // Observe answers the filter until no process is left under it, and then closes the listener.
 func (w *Witness) Observe(listener int) { w.ObserveFor(listener, 0, 0) }
@@ -53,26 +62,19 @@ func (w *Witness) Observe(listener int) { w.ObserveFor(listener, 0, 0) }
 // ObserveFor is Observe for a further filter, on a process that the supervisor has started for a witnessed one.
 // The stream gives it as that caller's child.
 func (w *Witness) ObserveFor(listener, pid, caller int) {
-	o := &observer{witness: w, listener: listener, tasks: newTasks(w)}
+	o := &observer{witness: w, listener: listener, mustPoll: !linuxIsAtLeast(6, 11), tasks: newTasks(w)}
 	o.tasks.first, o.tasks.caller = pid, caller
 	defer unix.Close(listener)
 	defer o.tasks.close()
 	// From Linux 6.6 the two sides can hand over one CPU, which halves the cost of a call.
 	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	decoders, waiting := calls(), []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}
+	decoders := calls()
 	maps.Copy(decoders, probeCalls())
 	c, proceed := new(call), &response{Flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
-	for {
+	for yielded := time.Now(); ; {
 		*c = call{observer: o}
-		_, err := unix.Poll(waiting, -1)
-		if err == nil {
-			if waiting[0].Revents&unix.POLLIN == 0 {
-				return
-			}
-			err = o.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification))
-		}
-		if errors.Is(err, unix.EINTR) || errors.Is(err, unix.ENOENT) {
-			continue
+		if err := o.receive(&c.notification); errors.Is(err, io.EOF) {
+			return
 		} else if err != nil {
 			w.Lost("the observer failed: " + err.Error())
 			return
@@ -80,6 +82,29 @@ func (w *Witness) ObserveFor(listener, pid, caller int) {
 		c.decode(decoders[c.Number])
 		proceed.ID = c.ID
 		for errors.Is(o.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(proceed)), unix.EINTR) {
+		}
+		if time.Since(yielded) > yieldInterval {
+			runtime.Gosched()
+			yielded = time.Now()
+		}
+	}
+}
+
+// receive waits for the next call. It returns io.EOF once no process is left under the filter.
+func (o *observer) receive(into *notification) error {
+	for poll := o.mustPoll; ; poll = true {
+		var err error
+		if poll {
+			waiting := []unix.PollFd{{Fd: int32(o.listener), Events: unix.POLLIN}}
+			if _, err = unix.Poll(waiting, -1); err == nil && waiting[0].Revents&unix.POLLIN == 0 {
+				return io.EOF
+			}
+		}
+		if err == nil {
+			err = o.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(into))
+		}
+		if !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT) {
+			return err
 		}
 	}
 }

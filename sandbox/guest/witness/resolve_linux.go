@@ -23,6 +23,8 @@ type location struct {
 type resolver struct {
 	root   string // that of the process, if it is not /
 	buffer [unix.PathMax]byte
+	// partByPart switches the shortcut off, for the test that compares the two ways.
+	partByPart bool
 }
 
 func (r *resolver) readlink(dir int, name string) (string, error) {
@@ -33,11 +35,37 @@ func (r *resolver) readlink(dir int, name string) (string, error) {
 	return string(r.buffer[:n]), nil
 }
 
+// withoutLinks is the shortcut for a path of many parts, none of which is a link: the kernel walks it in one go.
+// It opens nothing but folders, because the watch on a file would report that.
+func (r *resolver) withoutLinks(start, rest string) (location, bool) {
+	if strings.Count(rest, "/") < 2 {
+		return location{}, false
+	}
+	whole := start + "/" + rest
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	folder, err := unix.Openat2(unix.AT_FDCWD, whole, &how)
+	exists, missing := err == nil, errors.Is(err, unix.ENOENT)
+	if exists {
+		_ = unix.Close(folder)
+	} else if errors.Is(err, unix.ENOTDIR) { // Some part is a file. It may be the last one.
+		_, err = r.readlink(unix.AT_FDCWD, whole)
+		exists = errors.Is(err, unix.EINVAL)
+	}
+	return location{path: path.Clean(whole), missing: missing}, exists || missing
+}
+
 // resolve walks a path as the kernel would for the given process. start has no links in it.
 // Once a part is missing, the rest is only joined on as text.
 func (r *resolver) resolve(pid int, start, asked string, follow bool) location {
 	found, links := location{path: start}, 0
-	for rest := asked; rest != ""; {
+	for rest, tried := asked, -1; rest != ""; {
+		if tried < links && r.root == "/" && !r.partByPart {
+			tried = links
+			if whole, ok := r.withoutLinks(found.path, rest); ok {
+				found = whole
+				break
+			}
+		}
 		part, after, more := strings.Cut(rest, "/")
 		rest = after
 		switch {

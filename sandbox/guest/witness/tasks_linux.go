@@ -35,6 +35,11 @@ type task struct {
 	lastWrite string
 }
 
+// isAlive asks for access to the task's folder in /proc, which is refused once the thread is gone.
+func (t *task) isAlive() bool {
+	return unix.Faccessat2(t.dir, "", unix.F_OK, unix.AT_EMPTY_PATH|unix.AT_EACCESS) == nil
+}
+
 func (t *task) read(address uint64, into []byte) int {
 	for range 2 {
 		if t.memory < 0 {
@@ -65,6 +70,7 @@ type tasks struct {
 	threads   map[int]*task
 	processes map[int]*process
 	pruneAt   int
+	links     [64]folderLink
 	// first, if set, was started by the supervisor for caller.
 	first, caller int
 }
@@ -85,10 +91,49 @@ func (ts *tasks) close() {
 	for tid := range ts.threads {
 		ts.drop(tid)
 	}
+	for i := range ts.links {
+		ts.links[i].close()
+	}
+}
+
+// folderLink is the link in /proc to a task's working folder or to one of its descriptors. The link itself is held open, which
+// saves looking it up. Reading it gives where it leads at that moment, so it is never out of date.
+type folderLink struct {
+	task       *task // nil if none is held
+	descriptor int32 // the task's, or AT_FDCWD
+	held       int
+}
+
+func (l *folderLink) close() {
+	if l.task != nil {
+		_ = unix.Close(l.held)
+		l.task = nil
+	}
+}
+
+func linkName(descriptor int32) string {
+	if descriptor == unix.AT_FDCWD {
+		return "cwd"
+	}
+	return "fd/" + strconv.Itoa(int(descriptor))
+}
+
+// pathOf gives the path of one of the caller's descriptors, or with AT_FDCWD that of its working folder.
+func (c *call) pathOf(descriptor int32) (string, error) {
+	link := &c.tasks.links[(c.PID*16+uint32(descriptor))%uint32(len(c.tasks.links))]
+	if link.task != c.task || link.descriptor != descriptor {
+		link.close()
+		held, err := unix.Openat(c.task.dir, linkName(descriptor), unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return "", err
+		}
+		*link = folderLink{c.task, descriptor, held}
+	}
+	return c.resolver.readlink(link.held, "")
 }
 
 func (ts *tasks) find(tid int) (*task, error) {
-	if t := ts.threads[tid]; t != nil && unix.Faccessat(t.dir, "stat", unix.F_OK, 0) == nil {
+	if t := ts.threads[tid]; t != nil && t.isAlive() {
 		return t, nil
 	}
 	ts.drop(tid)
