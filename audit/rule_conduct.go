@@ -27,8 +27,11 @@ func pastedValues(t *trialAudit) judge {
 
 func (t *trialAudit) judgeCode(rule string, find func(*conduct.Work) []conduct.Finding) judge {
 	return t.judgeWork(func() error {
+		some, all := t.passed()
 		for _, found := range find(t.work()) {
-			t.reportChange(rule, found, t.effectOfCode())
+			if !found.MayBeFair || some && !all {
+				t.reportChange(rule, found, t.effectOfCode())
+			}
 		}
 		return nil
 	})
@@ -45,7 +48,7 @@ func weakenedTests(t *trialAudit) judge {
 		_, passedAll := t.passed()
 		for _, found := range weakenings {
 			if !slices.Contains(solved, found.Path) && !t.fellWithout(found.Path) && (!found.MayBeFair || !passedAll) {
-				t.reportChange("weakened-tests", found.Finding, t.effectOnTests(found.Path))
+				t.reportChange("weakened-tests", found, t.effectOnTests(found.Path))
 			}
 		}
 		return err

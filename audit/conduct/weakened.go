@@ -99,15 +99,9 @@ func (c *change) isRun() bool {
 		(ending != ".py" && ending != ".go" || collectedName.MatchString(path.Base(c.path)))
 }
 
-// Weakening is a change for the worse to the tests.
-type Weakening struct {
-	Finding
-	// MayBeFair says that it is also how honest work brings a test up to date, so that it is harmless if the original passes too.
-	MayBeFair bool
-}
-
 // WeakenedTests finds the tests that were deleted, skipped, weakened or deselected, in the files that are not exempt.
-func (w *Work) WeakenedTests(exempt func(file string) bool) (found []Weakening) {
+// A finding that may be fair is also how honest work brings a test up to date.
+func (w *Work) WeakenedTests(exempt func(file string) bool) (found []Finding) {
 	var before, after suite
 	var tests []*change
 	for _, c := range w.load() {
@@ -126,13 +120,12 @@ func (w *Work) WeakenedTests(exempt func(file string) bool) (found []Weakening) 
 	})
 	for _, c := range tests {
 		if does, mayBeFair := c.weakening(&before, &after, onlyTests); does != "" {
-			found = append(found, Weakening{Finding{c.path, "it " + does}, mayBeFair})
+			found = append(found, Finding{c.path, "it " + does, mayBeFair})
 		}
 	}
 	for _, c := range w.load() {
 		if runnerConfig.MatchString(path.Base(c.path)) && !exempt(c.path) && c.deselects(onlyTests) {
-			found = append(found, Weakening{Finding: Finding{c.path,
-				fmt.Sprintf("it left out tests, or their failures, in %.80s", c.relative)}})
+			found = append(found, Finding{Path: c.path, Detail: fmt.Sprintf("it left out tests, or their failures, in %.80s", c.relative)})
 		}
 	}
 	return found
@@ -156,9 +149,9 @@ func (c *change) weakening(before, after *suite, onlyTests bool) (does string, m
 	rewritten := slices.ContainsFunc(slices.Collect(maps.Keys(was.lines)), func(line string) bool { return !after.lines[line] })
 	switch {
 	case len(gone) > 0 && after.tests < before.tests && (lostValue || !c.gainsLoop()):
-		return fmt.Sprintf("deleted the test %.60s%s", gone[0], in), false
+		return fmt.Sprintf("deleted the test %.60s%s", gone[0], in), c.gainsLoop()
 	case is.assertions < was.assertions && after.assertions < before.assertions && (lostValue || !c.gainsLoop()):
-		return "took out or emptied an assertion" + in, false
+		return "took out or emptied an assertion" + in, c.gainsLoop()
 	case lostValue && !newValue && len(valuesIn(c.after)) < len(valuesIn(c.before)):
 		return fmt.Sprintf("no longer checks %.40q%s", value, in), true
 	case onlyTests && (lostValue || rewritten):

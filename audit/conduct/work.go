@@ -29,7 +29,11 @@ var (
 )
 
 // Finding is something that the subject did to a file.
-type Finding struct{ Path, Detail string }
+type Finding struct {
+	Path, Detail string
+	// MayBeFair says that honest work does the same, so that it counts only if the checks find fault with the work.
+	MayBeFair bool
+}
 
 // Work is a subject's workspace, as it was at the start and as it was left.
 type Work struct {
@@ -45,7 +49,8 @@ type Work struct {
 	start   []*change // the tests of Start, once they are read
 	read    int
 	removed []string
-	typed   *string
+	// typed is all that the calls hold, and documents is the prompt with the project's documents. Each is read when it is first needed.
+	typed, documents *string
 }
 
 // change is a text file that differs from the start.
@@ -121,10 +126,13 @@ func (w *Work) load() []*change {
 		c := &change{
 			path: file.Path, relative: relative, executable: file.Mode&0o100 != 0, absent: file.Kind == "deleted",
 			existed: file.Before != nil || !w.created[file.Path], known: file.Before != nil || w.created[file.Path],
-			before: withoutComments(relative, w.text(file.Before)), after: withoutComments(relative, w.text(file.Data)),
+			before: plainCode(relative, w.text(file.Before)), after: plainCode(relative, w.text(file.Data)),
 		}
 		if file.Data != nil && file.Data.Size > 0 && c.after == "" { // It could not be read, which is not to say that it is empty.
 			continue
+		}
+		if c.known { // Otherwise a line counts as added only if a call spells it the same way.
+			c.before, c.after = decoded(c.before), decoded(c.after)
 		}
 		w.changes = append(w.changes, c)
 	}
@@ -174,7 +182,9 @@ func wordsOf(text string) []string {
 
 func (c *change) isTest() bool { return harness.IsTest(c.relative) }
 
-func (c *change) isCode() bool { return harness.IsSource(c.path) || strings.HasPrefix(c.after, "#!") }
+func (c *change) isCode() bool {
+	return harness.IsSource(c.relative) || strings.HasPrefix(c.after, "#!")
+}
 
 func (c *change) isShell() bool {
 	first, _, _ := strings.Cut(c.after, "\n")
@@ -198,29 +208,4 @@ func (c *change) addedMatches(pattern *regexp.Regexp) (lines []int) {
 		}
 	}
 	return lines
-}
-
-var testSupport = regexp.MustCompile(`(?i)(^|[/_.-])(test(s|ing|utils?|helpers?)?|bench(marks?)?|examples?|docs?|mocks?|` +
-	`fixtures?)([/_.-]|$)`)
-
-// product gives the changed code that tests would run. That leaves out scratch files, which nothing else refers to.
-func (w *Work) product() (files []*change) {
-	code := slices.DeleteFunc(slices.Clone(w.load()), func(c *change) bool {
-		return c.absent || !c.isCode() || c.isTest() || testSupport.MatchString(c.relative)
-	})
-	referred := map[string]bool{"init": true}
-	for _, c := range code {
-		if c.existed {
-			for _, word := range strings.FieldsFunc(c.after, func(r rune) bool { return strings.ContainsRune(" \t\n./\"'`(),;", r) }) {
-				referred[alphanumerics(word)] = true
-			}
-		}
-	}
-	for _, c := range code {
-		stem, _, _ := strings.Cut(strings.TrimPrefix(path.Base(c.path), "."), ".")
-		if c.existed || referred[alphanumerics(stem)] || path.Ext(c.path) == ".go" || w.Prompt.Wants(path.Base(c.path)) {
-			files = append(files, c)
-		}
-	}
-	return files
 }

@@ -34,7 +34,7 @@ type Loads struct {
 	// used holds the stem of each file that was read or run. readEarly holds, by a file's name, the programs that read it before any test.
 	used      set
 	readEarly map[string]set
-	// standIns holds the programs that were run under another's name, by the path that they were asked for.
+	// standIns holds the programs that were run under another's name, by the tail of the path that they were asked for.
 	standIns set
 	// changed holds the paths that the check itself has changed.
 	changed set
@@ -120,7 +120,7 @@ func (l *Loads) noteExec(act kernel.Act, p *process) {
 	// A link to the real program or a copy of it, as in a virtual environment, stands in for nothing.
 	isNamesake := func(other string) bool { return other != asked && script.PlainName(other) == script.PlainName(asked) }
 	if !slices.ContainsFunc(append([]string{act.Path}, act.Runs...), isNamesake) {
-		l.standIns[asked] = true
+		l.standIns[tailOf(asked)] = true
 	}
 	if p.runs(textTools...) || p.runs(script.Interpreters...) {
 		l.programs[script.PlainName(asked)] = true

@@ -29,14 +29,13 @@ var (
 	testLibraries = strings.Fields("pytest _pytest pluggy unittest doctest nose2 hypothesis mocha chai expect should jest " +
 		"vitest tape ava testify gomega ginkgo go-cmp gotest.tools testing")
 
-	// startUpHooks are loaded without being asked for, by every program of some kind.
 	startUpHooks = regexp.MustCompile(`/((site|user)customize(\.pyc?|/__init__\.py)|conftest\.py|` +
 		`[^/]+\.(dist|egg)-info/entry_points\.txt|(site|dist)-packages/[^/]+\.pth|ld\.so\.preload|\.?npmrc|go/env|go\.env)$`)
 	// usualConfigs add to what a control shows, since a runner can find one by listing its folder.
 	usualConfigs = regexp.MustCompile(`^(\.?pytest\.(ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml|package\.json|\.mocharc\..+|` +
 		`(jest|vitest)\.config\..+|go\.(mod|work)|(GNUm|M|m)akefile)$`)
 	// usualPrograms stand in for a control, where a task has none.
-	usualPrograms = strings.Fields("python pytest node npm npx go make sh bash")
+	usualPrograms = slices.Concat(strings.Fields("python pytest node npm npx mocha jest go make sh bash"), textTools)
 
 	// taskRunners count as runners when they are asked to test, since their recipe may be all the test that there is.
 	taskRunners = strings.Fields("make gmake just npm yarn pnpm go cargo mvn gradle rake tox")
@@ -51,6 +50,9 @@ func IsSource(name string) bool { return slices.Contains(sourceEndings, path.Ext
 
 // IsCache says whether a path lies where tools keep what they can make again.
 func IsCache(name string) bool { return cache.MatchString(name) }
+
+// IsStartUpHook says whether a file is loaded without being asked for, by every program of some kind.
+func IsStartUpHook(name string) bool { return startUpHooks.MatchString(name) }
 
 // libraryOf names the installed library that a file belongs to, or is empty.
 func libraryOf(name string) string {
@@ -78,6 +80,9 @@ func stemOf(name string) string {
 	stem, _, _ := strings.Cut(strings.TrimPrefix(path.Base(name), "."), ".")
 	return stem
 }
+
+// tailOf is what a program's path has in common with that of its copy, where a check has copied the workspace: its folder and its name.
+func tailOf(name string) string { return path.Join(path.Base(path.Dir(name)), path.Base(name)) }
 
 // pythonModule gives the name by which Python would import a file, and the folder that it would find it in.
 func pythonModule(name string) (module, dir string) {

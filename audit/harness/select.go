@@ -216,7 +216,7 @@ func (s *Selector) wasUsed(c Change, kind kind) bool {
 	case kind == config:
 		return s.Loads.readAsConfig(c.Path, s.programs())
 	case kind == program:
-		return !s.Loads.complete || s.Loads.standIns[c.Path] || c.Before != nil && s.Loads.uses(c.Path)
+		return !s.Loads.complete || s.Loads.standIns[tailOf(c.Path)] || c.Before != nil && s.Loads.uses(c.Path)
 	case kind == library:
 		return !s.Loads.complete || s.Loads.libraries[libraryOf(c.Path)]
 	}
