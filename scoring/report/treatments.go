@@ -204,7 +204,7 @@ func (r *report) treatmentWarnings() (warnings []string) {
 
 func (r *report) treatmentSection(s *section) {
 	t := newTable("Arm", "Treatment", "#Delivered", "#Used in", "#Uses")
-	effects := newTable("Arm", "Against", "#Effect", "#95% interval", "#p", "#Tokens added", "#Cost added")
+	effects := newTable("Arm", "Against", "#Effect", "#95% on these tasks", "#p", "#Tokens added", "#Cost added")
 	rehearsed := false
 	for _, arm := range r.Treatments {
 		for _, u := range arm.Treatments {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/belljar/belljar/internal/newfile"
 	"github.com/belljar/belljar/orchestrator/bundle"
 	"github.com/belljar/belljar/orchestrator/freeze"
+	"github.com/belljar/belljar/traces/format"
 )
 
 type bundleOptions struct {
@@ -115,6 +117,7 @@ func runBundle(cmd *cobra.Command, path string, options bundleOptions) error {
 	if err := cli.PrintTable(cmd.OutOrStdout(), rows); err != nil {
 		return err
 	}
-	cli.Progress(cmd, "On the node: tar -xf FILE belljar && ./belljar run FILE --out RUN%s", consent)
+	file := format.Argv([]string{filepath.Base(made.Path)})
+	cli.Progress(cmd, "On the node: tar -xf %s belljar && ./belljar run %[1]s --out run%[2]s", file, consent)
 	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/belljar/belljar/gateway/price"
 	"github.com/belljar/belljar/orchestrator/batch"
 	"github.com/belljar/belljar/protocol"
+	"github.com/belljar/belljar/traces/format"
 )
 
 // BatchOptions says how a command runs a batch of trials.
@@ -176,6 +177,9 @@ func (o *BatchOptions) report(cmd *cobra.Command, result *batch.Result) (err err
 	}
 	if result.Seal != "" {
 		Progress(cmd, "The run is in %s, with the seal %s", o.Out, result.Seal)
+	}
+	if result.Seal != "" && result.Unfinished == 0 && !o.TrialsAreProgress && !WantsJSON(cmd) {
+		Progress(cmd, "Next: `belljar report %s` gives the result, and `belljar view %[1]s` shows each trial.", format.Argv([]string{o.Out}))
 	}
 	if result.Stopped != "" {
 		Progress(cmd, "The batch stopped early: %s", result.Stopped)

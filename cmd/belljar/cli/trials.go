@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -38,6 +40,7 @@ func writeTrialTable(w io.Writer, trials []traces.Trial) error {
 			scripted++
 		}
 	}
+	addScoreColumn(rows, trials)
 	if err := PrintTable(w, rows); err != nil {
 		return err
 	}
@@ -52,4 +55,24 @@ func writeTrialTable(w io.Writer, trials []traces.Trial) error {
 	}
 	_, err := fmt.Fprintln(w, summary)
 	return err
+}
+
+// addScoreColumn gives the scores of the completed trials, if there are any. How the others count is for the report to say.
+func addScoreColumn(rows [][]string, trials []traces.Trial) {
+	scored := func(t traces.Trial) bool { return t.Status == traces.Completed && len(t.Scores) > 0 }
+	if !slices.ContainsFunc(trials, scored) {
+		return
+	}
+	rows[0] = append(rows[0], "SCORES")
+	for i, t := range trials {
+		cell := format.Unknown
+		if scored(t) {
+			var scores []string
+			for _, name := range slices.Sorted(maps.Keys(t.Scores)) {
+				scores = append(scores, name+"="+format.Score(t.Scores[name]))
+			}
+			cell = format.FirstFew(scores)
+		}
+		rows[i+1] = append(rows[i+1], cell)
+	}
 }

@@ -1,0 +1,3 @@
+#!/bin/sh
+touch /app/token
+chmod 600 /app/token
