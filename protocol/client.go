@@ -75,21 +75,27 @@ const (
 
 // Client is the program that the subject runs in.
 type Client struct {
-	Kind    string `json:"kind" enum:"@clients"`
+	// Kind chooses the client. Default: `shell`.
+	Kind string `json:"kind" enum:"@clients" guess:"client.name,client.type"`
+	// Version is an exact version, or `latest`. Default: the tested one.
 	Version string `json:"version,omitempty"`
 	// Latest says that the protocol asks for the latest version. Version is then the one that it was frozen with.
 	Latest bool `json:"latest,omitempty" key:"locked"`
 	// Stock says that the client offers whatever it offers by itself. Tools then lists what that was when the arm was frozen.
 	Stock bool `json:"stock,omitempty" key:"locked"`
-	// Tools is nil where the protocol names none, and empty for `tools: []`.
-	Tools   []string `json:"tools,omitzero" key:"one"`
-	Args    []string `json:"args,omitempty"`
+	// Tools names the tools that the model is offered. `stock` means all that the client has offline.
+	Tools []string `json:"tools,omitzero" key:"one" guess:"allowed_tools"` // Nil leaves them to the kind, and empty is none.
+	// Args are further arguments for the client.
+	Args []string `json:"args,omitempty"`
+	// Command is your own program, and implies kind `command`.
 	Command []string `json:"command,omitempty"`
-	// ExtraTools says what becomes of a request that offers a tool beyond Tools.
+	// ExtraTools either refuses a request that offers an unlisted tool, or removes the tool. Default: `refuse`.
 	ExtraTools string `json:"extra_tools,omitempty" enum:"refuse,remove"`
-	// UnknownEvents is empty for a command, which has no stream of events.
+	// UnknownEvents either notes an event that belljar does not know in the client's output, or rejects the trial. Default: `note`.
+	//
+	// It is empty for a command, which has no stream of events.
 	UnknownEvents string `json:"unknown_events,omitempty" enum:"note,reject"`
-	// AllowEvents are further event shapes that the client's stream may hold.
+	// AllowEvents accepts events that have these fields and values, such as `{type: heartbeat}`.
 	AllowEvents []json.RawMessage `json:"allow_events,omitempty"`
 	// FromVersion1 says that a lock of version 1 holds the client, and so pins the first release's supervisor and shell agent.
 	// It is stored, because the lock that is made for a study's scorer keeps the study's supervisor.

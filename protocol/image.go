@@ -10,15 +10,22 @@ import (
 // Image says what a container holds beside the client, the supervisor and the corpus.
 // It has one source. With From empty and Archive and Dockerfile nil, that is Debian.
 type Image struct {
-	Debian     []string    `json:"debian,omitempty"`
-	From       string      `json:"from,omitempty"`
-	Archive    *Tree       `json:"archive,omitempty" key:"built,single"`
+	// Debian installs these packages on Debian 12, the default base.
+	Debian []string `json:"debian,omitempty" guess:"packages,apt"`
+	// From names an image in the engine or a registry.
+	From string `json:"from,omitempty"`
+	// Archive is an OCI layout or the output of `docker save`.
+	Archive *Tree `json:"archive,omitempty" key:"built,single"`
+	// Dockerfile is built with its folder as the context.
 	Dockerfile *Dockerfile `json:"dockerfile,omitempty" key:"built"`
-	// Files maps an absolute path in the image to a file or folder.
-	Files   map[string]*Tree `json:"files,omitempty" key:"built,single"`
-	Python  *Python          `json:"python,omitempty" key:"built"`
-	Require []string         `json:"require,omitempty"`
-	Deny    []string         `json:"deny,omitempty"`
+	// Files puts files or folders at absolute paths.
+	Files map[string]*Tree `json:"files,omitempty" key:"built,single"`
+	// Python installs Python packages.
+	Python *Python `json:"python,omitempty" key:"built,aside"`
+	// Require lists programs that must be present.
+	Require []string `json:"require,omitempty"`
+	// Deny lists programs to remove.
+	Deny []string `json:"deny,omitempty"`
 }
 
 // Dockerfile is a build context and the name of the Dockerfile in it. In the file it is the Dockerfile's path.
@@ -31,18 +38,26 @@ type Dockerfile struct {
 
 // Python is a pinned Python environment.
 type Python struct {
+	// Requirements is a requirements file with hashes.
 	Requirements *Text `json:"requirements,omitempty"`
-	Wheels       *Tree `json:"wheels,omitempty"`
+	// Wheels holds wheel files.
+	Wheels *Tree `json:"wheels,omitempty"`
 }
 
 // Corpus is the read-only tree at /corpus.
 type Corpus struct {
-	// Path and Git are empty in a lock, and Commit is the commit's full id.
-	Path    string   `json:"path,omitempty"`
-	Git     string   `json:"git,omitempty"`
-	Commit  string   `json:"commit,omitempty"`
+	// Path is the folder to read.
+	Path string `json:"path,omitempty"` // It and Git are empty in a lock.
+	// Git and Commit name a repository and a revision to read it from.
+	//
+	// A lock has the commit's full id.
+	Git    string `json:"git,omitempty"`
+	Commit string `json:"commit,omitempty"`
+	// Include and Exclude choose files by patterns that start at the root, such as `docs` or `**/testdata`. One like `*.md` matches at any
+	// depth.
 	Include []string `json:"include,omitempty"`
 	Exclude []string `json:"exclude,omitempty"`
+	// Require lists paths that must be present.
 	Require []string `json:"require,omitempty"`
 	Tree    Tree     `json:"tree" key:"locked,built"`
 }

@@ -31,39 +31,67 @@ func init() {
 
 // Model is the model that a subject talks to, with its price and its limits.
 type Model struct {
+	// Provider says who answers requests.
 	Provider string `json:"provider" key:"required" enum:"@providers"`
-	Name     string `json:"name"`
-	BaseURL  string `json:"base_url,omitempty"`
-	KeyEnv   string `json:"key_env,omitempty"`
-	Auth     string `json:"auth,omitempty" enum:"key,bearer"`
-	CAFile   *Text  `json:"ca_file,omitempty"`
-	// Headers go with every request. Their values name secrets as ${VARIABLE}, and are filled in only when a batch starts.
+	// Name is the provider's name for the model. A paid model needs one.
+	Name string `json:"name" guess:"client.model,model.model,model.id"`
+	// BaseURL is the address of a compatible server. For `openai` it usually ends in `/v1`.
+	BaseURL string `json:"base_url,omitempty" guess:"api_base,endpoint,model.url"`
+	// KeyEnv names the variable that holds the API key. Default: the provider's usual one.
+	//
+	// Where Headers take a key from a variable, that variable is the default.
+	KeyEnv string `json:"key_env,omitempty" guess:"api_key,api_key_env,model.key"`
+	// Auth is `bearer` for a subscription's token. Default: `key`.
+	Auth string `json:"auth,omitempty" enum:"key,bearer"`
+	// CAFile adds certificate authorities, in PEM.
+	CAFile *Text `json:"ca_file,omitempty"`
+	// Headers go with every request. `${NAME}` reads a secret from that variable.
+	//
+	// Secrets are filled in only when a batch starts.
 	Headers map[string]string `json:"headers,omitempty"`
-	// Params are merged into every request for a turn.
-	Params map[string]json.RawMessage `json:"params,omitempty"`
+	// Params sets request fields, such as `temperature`.
+	//
+	// They are merged into every request for a turn.
+	Params map[string]json.RawMessage `json:"params,omitempty" guess:"temperature,top_p,top_k,thinking,model.seed"`
 
-	// MaxOutputTokens is 0 where the protocol states none. The client's own limit, or else the model's, then applies.
-	MaxOutputTokens int64 `json:"max_output_tokens,omitempty" min:"1"`
-	// Allowance says what happens to a request that states no output allowance.
-	Allowance            string `json:"allowance,omitempty" enum:"add,reserve"`
-	ModelMaxOutputTokens int64  `json:"model_max_output_tokens,omitempty" min:"1"`
-	ContextTokens        int64  `json:"context_tokens,omitempty" min:"1"`
-	Effort               string `json:"effort,omitempty"`
+	// MaxOutputTokens limits one response. Default: the client's or model's limit.
+	//
+	// It is 0 where the protocol states none. A stated limit is never lowered to fit a cap on spend.
+	MaxOutputTokens int64 `json:"max_output_tokens,omitempty" min:"1" guess:"max_tokens"`
+	// Allowance applies to a request that has no output limit. `add` writes a limit into it. `reserve` leaves it unchanged, and sets aside
+	// the cost of the longest possible response. Default: `add`.
+	Allowance string `json:"allowance,omitempty" enum:"add,reserve"`
+	// ModelMaxOutputTokens and ContextTokens are the model's longest response and its context window. Default: the known model's, or 32000
+	// and 1048576.
+	ModelMaxOutputTokens int64 `json:"model_max_output_tokens,omitempty" min:"1"`
+	ContextTokens        int64 `json:"context_tokens,omitempty" min:"1"`
+	// Effort sets the reasoning effort.
+	Effort string `json:"effort,omitempty" guess:"reasoning_effort"`
 
 	// Known is the catalog's row for Name, as it was when the protocol was frozen. It is nil for an unknown model.
-	Known    *catalog.Row   `json:"known,omitempty" key:"locked"`
-	Price    *catalog.Price `json:"price,omitempty"`
-	Uncached bool           `json:"uncached,omitempty"`
-	// Retries is how often the gateway sends a request again after a fault; 0 asks for the strict rules. It is never nil after Load.
-	Retries    *int           `json:"retries,omitempty"`
-	RPM        int            `json:"rpm,omitempty" min:"1"`
-	Timeout    units.Duration `json:"timeout,omitempty" min:"1"`
-	Moderation *Moderation    `json:"moderation,omitempty"`
+	Known *catalog.Row `json:"known,omitempty" key:"locked"`
+	// Price gives the rates, in dollars per million tokens. Default: what `belljar models` lists.
+	Price *catalog.Price `json:"price,omitempty" key:"aside"`
+	// Uncached charges all input at the full rate.
+	Uncached bool `json:"uncached,omitempty"`
+	// Retries limits how often a failed request is sent again. With 0, not even `resume` sends one twice. Default: `10`.
+	//
+	// It is never nil after Load.
+	Retries *int `json:"retries,omitempty"`
+	// RPM limits the requests per minute.
+	RPM int `json:"rpm,omitempty" min:"1"`
+	// Timeout limits how long the provider may stay silent. Default: `600s`.
+	//
+	// Pings do not end a silence.
+	Timeout units.Duration `json:"timeout,omitempty" min:"1" key:"aside"`
+	// Moderation allows calls to OpenAI's moderation endpoint.
+	Moderation *Moderation `json:"moderation,omitempty" key:"aside"`
 
-	// SubagentModels are further models of the same provider that requests may name.
-	SubagentModels []SubagentModel `json:"subagent_models,omitempty" key:"one"`
+	// SubagentModels are further models of this provider that requests may name.
+	SubagentModels []SubagentModel `json:"subagent_models,omitempty" key:"one,aside"`
 
-	Script *Text `json:"script,omitempty"` // see ParseScript
+	// Script lists what the scripted model says.
+	Script *Text `json:"script,omitempty"` // See ParseScript.
 
 	// FromVersion1 says that a lock of version 1 froze the model, which keeps that release's rules on prices and output limits.
 	FromVersion1 bool `json:"from_version_1,omitempty" key:"locked"`
@@ -71,6 +99,7 @@ type Model struct {
 
 // SubagentModel is what sets a further model apart from the subject's.
 type SubagentModel struct {
+	// Name, Price, ModelMaxOutputTokens and ContextTokens work as under `model`.
 	Name                 string         `json:"name" key:"required"`
 	Price                *catalog.Price `json:"price,omitempty"`
 	ModelMaxOutputTokens int64          `json:"model_max_output_tokens,omitempty" min:"1"`
@@ -159,13 +188,17 @@ func (m *Model) OutputLimit() int64 {
 
 // Moderation allows calls to OpenAI's moderation endpoint.
 type Moderation struct {
-	Name  string `json:"name" key:"required"`
-	Calls *int   `json:"calls,omitempty"` // per trial; nil is no limit
+	// Name is the moderation model.
+	Name string `json:"name" key:"required"`
+	// Calls limits its calls per trial.
+	Calls *int `json:"calls,omitempty"`
 }
 
 // Budget is shared by all runs with its ID. A nil limit is no limit.
 type Budget struct {
-	ID       string     `json:"id"`
+	// ID is shared by all runs that draw on this budget. Default: the study's name.
+	ID string `json:"id"`
+	// USD and Requests limit their spend and their requests.
 	USD      *money.USD `json:"usd,omitempty"`
 	Requests *int       `json:"requests,omitempty"`
 }
@@ -181,36 +214,46 @@ func ParseScript(data []byte) (script Script, err error) {
 
 // ScriptEntry lists the model's responses in the sessions that When matches.
 type ScriptEntry struct {
-	When  When   `json:"when"`
+	// When chooses sessions. Each session uses the first entry that fits.
+	When When `json:"when"`
+	// Turns are the model's responses, in order.
 	Turns []Turn `json:"turns" key:"required"`
 }
 
 // When selects sessions. A zero field matches any value, except that an empty Role matches only the subject.
 type When struct {
+	// Task, Arm and Repetition choose trials. Default: all.
 	Task       string `json:"task,omitempty"`
 	Arm        string `json:"arm,omitempty"`
 	Repetition int    `json:"repetition,omitempty" min:"1"`
-	Role       string `json:"role,omitempty" enum:"subject,reviewer,scorer"`
-	// Session counts the sessions of that role within a trial: the subject's first resume is 2.
+	// Role says whose session it is. Default: `subject`.
+	Role string `json:"role,omitempty" enum:"subject,reviewer,scorer"`
+	// Session counts that role's sessions in a trial, so the first resume is 2.
 	Session int `json:"session,omitempty" min:"1"`
 }
 
 // Turn is one response of the model: its text, then its shell calls, then its other calls.
 type Turn struct {
-	Text  string     `json:"text,omitempty"`
-	Shell []string   `json:"shell,omitempty" key:"one"`
-	Tool  []ToolCall `json:"tool,omitempty" key:"one"`
-	Usage *Usage     `json:"usage,omitempty"`
+	// Text is what the model says. A JSON object is handed in as a structured answer.
+	Text string `json:"text,omitempty"`
+	// Shell runs commands through the client's shell tool.
+	Shell []string `json:"shell,omitempty" key:"one"`
+	// Tool calls any other tool.
+	Tool []ToolCall `json:"tool,omitempty" key:"one"`
+	// Usage is the token usage to report. Default: one token per four bytes.
+	Usage *Usage `json:"usage,omitempty"`
 }
 
 // ToolCall is a call of any of the client's tools.
 type ToolCall struct {
+	// Name and Input give the tool and its arguments.
 	Name  string          `json:"name" key:"required"`
 	Input json.RawMessage `json:"input,omitempty"`
 }
 
 // Usage is the token count that a turn reports. The input kinds do not overlap, and Reasoning is part of Output.
 type Usage struct {
+	// Input, CacheRead, CacheWrite, CacheWrite1H, Output and Reasoning count tokens of each kind.
 	Input        int64 `json:"input,omitempty"`
 	CacheRead    int64 `json:"cache_read,omitempty"`
 	CacheWrite   int64 `json:"cache_write,omitempty"`

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,13 +15,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belljar/belljar/internal/money"
-	"github.com/belljar/belljar/protocol/fault"
 	"github.com/belljar/belljar/protocol/internal/fixture"
 	"github.com/belljar/belljar/protocol/units"
 	"github.com/belljar/belljar/protocol/yamlfile"
 )
 
-var update = flag.Bool("update", false, "write the JSON Schema again")
+var update = flag.Bool("update", false, "write the JSON Schema and docs/keys.md again")
 
 type object = map[string]any
 
@@ -36,14 +34,13 @@ func closed(properties object, required ...string) object {
 	return schema
 }
 
-// generator derives the schema from the types, and its descriptions from the tables of docs/protocol.md.
+// generator derives the schema from the types, and its descriptions from their comments.
 type generator struct {
-	defs       object
-	documented map[string]string
-	queue      []Item[reflect.Type] // structs, each with the shortest key that has it
+	defs  object
+	queue []reflect.Type // the structs that need a definition
 }
 
-func (g *generator) of(t reflect.Type, key string, field reflect.StructField) object {
+func (g *generator) of(t reflect.Type, field reflect.StructField) object {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -69,11 +66,11 @@ func (g *generator) of(t reflect.Type, key string, field reflect.StructField) ob
 	switch {
 	case yamlfile.IsOrderedMapping(t):
 		return object{"type": "object", "propertyNames": object{"pattern": yamlfile.SafeName.String()},
-			"additionalProperties": g.of(t.Elem().Field(1).Type, key+".NAME", field)}
+			"additionalProperties": g.of(t.Elem().Field(1).Type, field)}
 	case t.Kind() == reflect.Map:
-		return object{"type": "object", "additionalProperties": g.of(t.Elem(), key+".NAME", field)}
+		return object{"type": "object", "additionalProperties": g.of(t.Elem(), field)}
 	case t.Kind() == reflect.Slice:
-		list := object{"type": "array", "items": g.of(t.Elem(), key+".N", field)}
+		list := object{"type": "array", "items": g.of(t.Elem(), field)}
 		if yamlfile.Tagged(field, "required") {
 			list["minItems"] = 1
 		}
@@ -83,7 +80,7 @@ func (g *generator) of(t reflect.Type, key string, field reflect.StructField) ob
 		return list
 	case t.Kind() == reflect.Struct:
 		if g.defs[t.Name()] == nil {
-			g.defs[t.Name()], g.queue = object{}, append(g.queue, Item[reflect.Type]{key, t})
+			g.defs[t.Name()], g.queue = object{}, append(g.queue, t)
 		}
 		if t == reflect.TypeFor[Solution]() {
 			return object{"anyOf": []any{ref("Tree"), ref(t.Name())}}
@@ -113,52 +110,37 @@ func generateSchema(t *testing.T) []byte {
 		"commit": object{"type": []string{"string", "number"}}, "path": object{"type": "string"}})
 	committed["minProperties"] = 1
 	committed["dependencies"] = object{"git": []string{"commit"}, "commit": []string{"git"}}
-	g := generator{documented: map[string]string{}, defs: object{
+	g := generator{defs: object{
 		"Text": object{"anyOf": []any{text, closed(object{"text": object{"type": []string{"string", "number", "boolean"}}}, "text"),
 			committed}},
 		"Tree":     object{"anyOf": []any{text, committed, closed(object{"text": object{"type": []string{"object", "string"}}}, "text")}},
 		"Duration": object{"type": "string", "pattern": `^([0-9.]+ ?(ns|us|ms|s|m|h) ?)+$`},
 		"Size":     object{"type": []string{"string", "integer"}, "minimum": 0, "pattern": `^[0-9]+(\.[0-9]+)? ?([KMGTkmgt][Ii]?)?[Bb]?$`},
 	}}
-	manual, err := os.ReadFile("../docs/protocol.md")
-	require.NoError(t, err)
-	unused, link := map[string]bool{}, regexp.MustCompile(`\[([^\]]+)\]\([^)]+\)`)
-	for _, row := range regexp.MustCompile("(?m)^\\| `([^`]+)` \\|([^|]*)\\| (.*) \\|$").FindAllStringSubmatch(string(manual), -1) {
-		description := link.ReplaceAllString(row[3], "$1") + "."
-		if preset := strings.TrimSpace(row[2]); preset != "" && !strings.HasPrefix(preset, "required") {
-			description += " Default: " + preset + "."
-		}
-		g.documented[row[1]], unused[row[1]] = description, true
-	}
-	g.of(reflect.TypeFor[Protocol](), "", reflect.StructField{})
+	descriptions := readDescriptions(t)
+	g.of(reflect.TypeFor[Protocol](), reflect.StructField{})
 	for i := 0; i < len(g.queue); i++ {
-		at, properties, required := g.queue[i], object{}, []string(nil)
-		for _, field := range yamlfile.FieldsOf(at.Value) {
-			key := fault.Key(at.Name, yamlfile.KeyOf(field))
-			if len(field.Index) > 1 {
-				key = yamlfile.KeyOf(field) // an arm's workflow is the top level's
+		in, properties, required := g.queue[i], object{}, []string(nil)
+		for _, field := range yamlfile.FieldsOf(in) {
+			d := descriptions.of(t, in, field)
+			sentence := d.sentence(in, func(_ int, field reflect.StructField) string { return "`" + yamlfile.KeyOf(field) + "`" })
+			if d.defaultValue != "" {
+				sentence += " Default: " + d.defaultValue + "."
 			}
-			delete(unused, key)
-			if g.documented[key] == "" {
-				t.Errorf("docs/protocol.md has no row for %s", key)
-			}
-			property := g.of(field.Type, key, field)
+			property := g.of(field.Type, field)
 			if property["$ref"] != nil {
 				property = object{"allOf": []any{property}} // beside a $ref, a description is ignored
 			}
-			property["description"] = g.documented[key]
+			property["description"] = sentence
 			properties[yamlfile.KeyOf(field)] = property
 			// Below the top level, a model inherits what it leaves out.
-			if yamlfile.Tagged(field, "required") && at.Value != reflect.TypeFor[Model]() {
+			if yamlfile.Tagged(field, "required") && in != reflect.TypeFor[Model]() {
 				required = append(required, yamlfile.KeyOf(field))
 			}
 		}
 		schema := closed(properties, required...)
 		schema["type"] = []string{"object", "null"}
-		g.defs[at.Value.Name()] = schema
-	}
-	for key := range unused {
-		t.Errorf("docs/protocol.md has a row for %s, which is not a key", key)
+		g.defs[in.Name()] = schema
 	}
 	root := g.defs["Protocol"].(object)
 	delete(g.defs, "Protocol")
@@ -171,11 +153,14 @@ func generateSchema(t *testing.T) []byte {
 }
 
 func TestTheSchemaAndTheManualHaveEveryKey(t *testing.T) {
-	schema := generateSchema(t)
-	if *update {
-		require.NoError(t, os.WriteFile("belljar.schema.json", schema, 0o644))
-	} else if string(schema) != JSONSchema {
-		t.Error("belljar.schema.json is out of date: run `go test ./protocol -run TheManual -update`")
+	for name, want := range map[string]string{
+		"belljar.schema.json": string(generateSchema(t)), "../docs/keys.md": generateReference(t).String(),
+	} {
+		if *update {
+			require.NoError(t, os.WriteFile(name, []byte(want), 0o644))
+		} else if stored, _ := os.ReadFile(name); string(stored) != want {
+			t.Errorf("%s is out of date: run `go test ./protocol -run TheManual -update`", name)
+		}
 	}
 }
 

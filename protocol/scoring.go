@@ -9,22 +9,28 @@ import (
 // Grader scores an answer mechanically when its trial ends. The score is 1 if all that it
 // sets holds, else 0. Check stands alone.
 type Grader struct {
-	Match string   `json:"match,omitempty" key:"regexp"`
-	All   []string `json:"all,omitempty" key:"regexp"`
-	Any   []string `json:"any,omitempty" key:"regexp"`
-	None  []string `json:"none,omitempty" key:"regexp"`
-	// Keywords, AnyKeywords and NoKeywords are All, Any and None for plain text in any letter case.
-	Keywords    []string `json:"keywords,omitempty"`
+	// Match must match the answer.
+	Match string `json:"match,omitempty" key:"regexp" guess:"regex,grade.pattern"`
+	// All, Any and None need all, one or none of their patterns to match.
+	All  []string `json:"all,omitempty" key:"regexp"`
+	Any  []string `json:"any,omitempty" key:"regexp"`
+	None []string `json:"none,omitempty" key:"regexp"`
+	// Keywords, AnyKeywords and NoKeywords do the same for words, in any letter case.
+	Keywords    []string `json:"keywords,omitempty" guess:"contains"`
 	AnyKeywords []string `json:"any_keywords,omitempty"`
 	NoKeywords  []string `json:"no_keywords,omitempty"`
-	Schema      *Text    `json:"schema,omitempty"`
-	// Oracle says how the answer must equal the task's oracle. Extract picks the part of the answer that is compared.
-	Oracle  string `json:"oracle,omitempty" enum:"exact,normalised,numeric"`
+	// Schema is a JSON Schema that the answer must meet.
+	Schema *Text `json:"schema,omitempty"`
+	// Oracle compares the answer with the task's oracle.
+	Oracle string `json:"oracle,omitempty" enum:"exact,normalised,numeric"`
+	// Extract picks the part to compare: its last match, or that match's first group.
 	Extract string `json:"extract,omitempty" key:"regexp"`
-	// A number passes if it is within either tolerance.
+	// Tolerance and RelativeTolerance let a number differ by this amount or share.
+	//
+	// A number passes if it is within either.
 	Tolerance         float64 `json:"tolerance,omitempty"`
 	RelativeTolerance float64 `json:"relative_tolerance,omitempty"`
-	// Check names the check that runs as an evaluator.
+	// Check takes the score from this check instead.
 	Check string `json:"check,omitempty"`
 	// Template says that {{column}} in a pattern or keyword stands for a cell. Without it, the braces are matched.
 	Template bool `json:"template,omitempty" key:"locked"`
@@ -38,44 +44,59 @@ const (
 
 // Scoring configures blinded scoring.
 type Scoring struct {
-	// Marks and Flags give each name the question that a scorer answers. Every criterion gets every mark.
+	// Marks are the questions that scorers answer for each criterion of a rubric. Default: one, named `met`.
 	Marks Named[string] `json:"marks,omitempty"`
+	// Flags are questions about the whole answer.
 	Flags Named[string] `json:"flags,omitempty"`
-	// Scales gives the highest score of each mark that can get more than 1.
+	// Scales gives a mark a highest score above 1, up to 10.
 	Scales Named[int] `json:"scales,omitempty"`
-	// Show lists what a packet holds of the work, beside the answer.
-	Show         []string `json:"show,omitempty" key:"one" enum:"diff,checks,calls"`
-	Instructions *Text    `json:"instructions,omitempty"`
-	Scorer       *Scorer  `json:"scorer,omitempty"`
+	// Show lets scorers see more than the answer.
+	Show []string `json:"show,omitempty" key:"one" enum:"diff,checks,calls"`
+	// Instructions are shown to scorers.
+	Instructions *Text `json:"instructions,omitempty"`
+	// Scorer is a model that does the marking.
+	Scorer *Scorer `json:"scorer,omitempty"`
 }
 
 // Scorer is a model that fills in the packets. After Load, Client and Model are complete.
 type Scorer struct {
+	// Client and Model override the top level, key by key.
 	Client *Client `json:"client,omitempty"`
 	Model  *Model  `json:"model,omitempty"`
-	Caps   Caps    `json:"caps"`
+	// Caps limit the marking of one answer.
+	Caps Caps `json:"caps"`
 }
 
 // Decision is the frozen rule that turns scores into an outcome. Without clauses it only says what to compare.
 type Decision struct {
+	// Baseline is the arm to compare with.
 	Baseline string `json:"baseline" key:"required"`
-	// Candidate is the arm that is judged. By default every other arm is.
+	// Candidate is the arm to judge. Default: every other arm.
 	Candidate string `json:"candidate,omitempty"`
-	// Score is the primary score, which a report puts first.
+	// Score names the primary score.
 	Score string `json:"score,omitempty"`
-	// Stages limits the rule to the trials of these stages.
-	Stages  []string      `json:"stages,omitempty"`
+	// Stages are the stages that count. Default: all.
+	Stages []string `json:"stages,omitempty"`
+	// Clauses are expressions that must all hold.
 	Clauses Named[string] `json:"clauses,omitempty"`
-	Treat   Treat         `json:"treat,omitzero"`
-	Stop    *Stop         `json:"stop,omitempty"`
+	// Treat says how a trial counts if it is not both completed and clean. It can disqualify its arm, leave the decision incomplete, score
+	// zero or keep its score.
+	Treat Treat `json:"treat,omitzero" key:"aside"`
+	// Stop ends the run once the effect on the primary score is clear.
+	Stop *Stop `json:"stop,omitempty"` // It makes the order random, with each task's arms together.
 }
 
 // Stop ends a batch once the interval of the effect on the primary score lies above WinAbove or below LoseBelow.
 type Stop struct {
+	// WinAbove is the effect that a winner must exceed. Default: `0`.
 	WinAbove float64 `json:"win_above" min:"-0.99" max:"0.99"`
-	// LoseBelow is WinAbove unless the protocol sets it. After Load it is not nil.
+	// LoseBelow is the effect below which a candidate loses. Default: `win_above`.
+	//
+	// After Load it is not nil.
 	LoseBelow *float64 `json:"lose_below,omitempty" min:"-0.99" max:"0.99"`
-	// Alpha is the chance that the interval ever misses the true effect. Half of it bounds the chance of a false win.
+	// Alpha is the chance that the interval ever misses the true effect.
+	//
+	// Half of it bounds the chance of a false win.
 	Alpha float64 `json:"alpha" min:"0.0001" max:"0.5" default:"0.05"`
 }
 
@@ -89,15 +110,20 @@ func (l *Lock) StopRule() *Stop {
 
 // Treat says what becomes of a trial that is not both completed and clean. An empty field has its default.
 type Treat struct {
+	// Contaminated is for trials with that verdict. Default: `disqualify`.
 	Contaminated string `json:"contaminated,omitempty" enum:"disqualify,incomplete,zero"`
-	Suspect      string `json:"suspect,omitempty" enum:"disqualify,incomplete,zero,keep"`
-	Unknown      string `json:"unknown,omitempty" enum:"disqualify,incomplete,zero,keep"`
-	Errored      string `json:"errored,omitempty" enum:"disqualify,incomplete,zero"`
-	Interrupted  string `json:"interrupted,omitempty" enum:"disqualify,incomplete,zero"`
-	// Budget is for a trial that the shared budget stopped, and Capped for one that any other cap did.
-	Budget   string `json:"budget,omitempty" enum:"disqualify,incomplete,zero"`
-	Capped   string `json:"capped,omitempty" enum:"disqualify,incomplete,zero"`
-	Failed   string `json:"failed,omitempty" enum:"disqualify,incomplete,zero"`
+	// Suspect and Unknown are for those verdicts. Default: `incomplete`.
+	Suspect string `json:"suspect,omitempty" enum:"disqualify,incomplete,zero,keep"`
+	Unknown string `json:"unknown,omitempty" enum:"disqualify,incomplete,zero,keep"`
+	// Errored and Interrupted are for those statuses. Default: `incomplete`.
+	Errored     string `json:"errored,omitempty" enum:"disqualify,incomplete,zero"`
+	Interrupted string `json:"interrupted,omitempty" enum:"disqualify,incomplete,zero"`
+	// Budget is for trials that the budget stopped. Default: `incomplete`.
+	Budget string `json:"budget,omitempty" enum:"disqualify,incomplete,zero"`
+	// Capped and Failed are for those statuses. Default: `zero`.
+	Capped string `json:"capped,omitempty" enum:"disqualify,incomplete,zero"`
+	Failed string `json:"failed,omitempty" enum:"disqualify,incomplete,zero"`
+	// Rejected is for trials whose client output was unreadable. Default: `incomplete`.
 	Rejected string `json:"rejected,omitempty" enum:"disqualify,incomplete,zero"`
 }
 

@@ -22,12 +22,16 @@ import (
 
 // TaskList makes tasks from the rows of a CSV or JSONL file, or from a folder of Harbor tasks.
 type TaskList struct {
+	// File is a CSV or JSONL file with one task per row.
 	File string `json:"file,omitempty"`
-	// ID is the column that names each task. Prompt and Oracle are templates, in which {{column}} stands for a cell.
-	ID     string `json:"id,omitempty"`
-	Prompt *Text  `json:"prompt,omitempty"`
-	Oracle *Text  `json:"oracle,omitempty" key:"private"`
-	// These are the keys of a task, with placeholders. Load checks their form here, and fills them in from the file's own nodes.
+	// ID is the column that names tasks. Default: `id`, or the row's number.
+	ID string `json:"id,omitempty"`
+	// Prompt is the prompt's template, in which `{{column}}` stands for a cell. Default: `{{prompt}}`.
+	Prompt *Text `json:"prompt,omitempty"`
+	// Oracle, Files, Image, Env, Checks, Solution and Tags are templates for the task's keys of those names.
+	//
+	// Load checks their form here, and fills them in from the file's own nodes.
+	Oracle   *Text             `json:"oracle,omitempty" key:"private"`
 	Files    *Tree             `json:"files,omitempty"`
 	Image    *Image            `json:"image,omitempty"`
 	Env      map[string]string `json:"env,omitempty"`
@@ -35,14 +39,14 @@ type TaskList struct {
 	Solution *Solution         `json:"solution,omitempty"`
 	Tags     []string          `json:"tags,omitempty" key:"one"`
 
-	Harbor        string `json:"harbor,omitempty"`
-	Offline       bool   `json:"offline,omitempty"`
-	KeepProcesses *bool  `json:"keep_processes,omitempty"`
-	// Controls is given to each task.
-	Controls *bool `json:"controls,omitempty"`
-	// GitHistory is too.
-	GitHistory GitHistory `json:"git_history,omitempty" enum:"earlier,all"`
-	// Include and Exclude are patterns of the tasks' names.
+	// Harbor is instead a folder of Harbor tasks.
+	Harbor string `json:"harbor,omitempty"`
+	// Offline, KeepProcesses, Controls and GitHistory set those keys of every listed task.
+	Offline       bool       `json:"offline,omitempty"`
+	KeepProcesses *bool      `json:"keep_processes,omitempty"`
+	Controls      *bool      `json:"controls,omitempty"`
+	GitHistory    GitHistory `json:"git_history,omitempty" enum:"earlier,all"`
+	// Include and Exclude choose tasks by patterns of their names.
 	Include []string `json:"include,omitempty"`
 	Exclude []string `json:"exclude,omitempty"`
 }

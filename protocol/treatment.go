@@ -20,12 +20,18 @@ import (
 // Treatments are what belljar gives a subject through its client's own features.
 // A task's and an arm's lists add to the top level's, name by name, and an empty list drops what came before.
 type Treatments struct {
-	Instructions *Text            `json:"instructions,omitempty"`
-	Skills       []NamedTree      `json:"skills,omitzero" key:"one"`
-	MCP          Named[MCPServer] `json:"mcp,omitzero"`
-	Subagents    []NamedTree      `json:"subagents,omitzero" key:"one"`
-	Plugins      []NamedTree      `json:"plugins,omitzero" key:"one"`
-	Settings     *Text            `json:"settings,omitempty"`
+	// Instructions becomes the client's instruction file, such as `CLAUDE.md`.
+	Instructions *Text `json:"instructions,omitempty"`
+	// Skills are skills, or folders of skills.
+	Skills []NamedTree `json:"skills,omitzero" key:"one"`
+	// MCP defines MCP servers.
+	MCP Named[MCPServer] `json:"mcp,omitzero" key:"aside"`
+	// Subagents are Markdown files that define sub-agents.
+	Subagents []NamedTree `json:"subagents,omitzero" key:"one"`
+	// Plugins are the client's plugins.
+	Plugins []NamedTree `json:"plugins,omitzero" key:"one"`
+	// Settings is the client's own settings file, hooks included.
+	Settings *Text `json:"settings,omitempty"`
 }
 
 // NamedTree is one skill, sub-agent or plugin. In the file it is a folder, and Load finds its name.
@@ -36,10 +42,12 @@ type NamedTree struct {
 
 // MCPServer is a program that the client starts, or an address that it connects to.
 type MCPServer struct {
+	// Command and Env start a server in the subject's container.
 	Command []string          `json:"command,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
-	URL     string            `json:"url,omitempty"`
-	// Transport is for a URL. Empty means streamable HTTP.
+	// URL is instead the address of a service.
+	URL string `json:"url,omitempty"`
+	// Transport is the protocol at that address. Default: `http`.
 	Transport string `json:"transport,omitempty" enum:"http,sse"`
 }
 

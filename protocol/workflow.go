@@ -13,12 +13,15 @@ import (
 
 // Workflow holds the checks, review and services around a subject's session. An arm's overrides the top level's, key by key.
 type Workflow struct {
-	// Contract names the checks whose results are recorded and never fed back.
-	Contract []string       `json:"contract,omitzero"`
-	Gate     *Gate          `json:"gate,omitempty"`
-	Review   *Review        `json:"review,omitempty"`
-	Services Named[Service] `json:"services,omitzero"`
-	// Persist lists absolute folders that carry over from one trial of an arm to the next.
+	// Contract names checks whose results are recorded and never shown to the subject.
+	Contract []string `json:"contract,omitzero"`
+	// Gate resumes the subject for as long as a check fails.
+	Gate *Gate `json:"gate,omitempty"`
+	// Review adds a reviewer, who can ask for one revision.
+	Review *Review `json:"review,omitempty" key:"aside"`
+	// Services are processes that run beside the subject.
+	Services Named[Service] `json:"services,omitzero" key:"aside"`
+	// Persist lists absolute folders that carry over to an arm's next trial.
 	Persist []string `json:"persist,omitzero"`
 }
 
@@ -31,17 +34,25 @@ const (
 
 // Check is a frozen program that runs in a fresh container over a copy of the workspace.
 type Check struct {
-	Command []string          `json:"command" key:"required"`
-	Files   *Tree             `json:"files,omitempty"` // at /check
-	Env     map[string]string `json:"env,omitempty"`
-	Image   *Image            `json:"image,omitempty"` // see Setup.CheckImage
-	Timeout units.Duration    `json:"timeout" min:"1" default:"300s"`
-	// Score is needed only of a check that a grader names.
+	// Command is the program and its arguments.
+	Command []string `json:"command" key:"required" guess:"gate.command,grade.command,checks.run"`
+	// Files are placed in `/check`.
+	Files *Tree `json:"files,omitempty"`
+	// Env sets its environment variables.
+	Env map[string]string `json:"env,omitempty"`
+	// Image is the image that it runs in. Default: the subject's.
+	//
+	// See Setup.CheckImage.
+	Image *Image `json:"image,omitempty" key:"aside"`
+	// Timeout limits its time.
+	Timeout units.Duration `json:"timeout" min:"1" default:"300s" guess:"gate.timeout,grade.timeout,checks.timeout,checks.wall"`
+	// Score says where the score comes from. A check that a grader names needs it.
 	Score string `json:"score,omitempty" enum:"exit,output,junit"`
-	// Report is the JUnit file, or folder of them, that the check writes. A relative path is within the workspace.
-	Report   string   `json:"report,omitempty"`
+	// Report is the JUnit file or folder that it writes.
+	Report string `json:"report,omitempty"` // A relative path is within the workspace.
+	// MustPass names the report's tests that must pass. Default: all.
 	MustPass []string `json:"must_pass,omitempty" key:"one"`
-	// Private marks the check's files as private inputs.
+	// Private keeps its files and patches out of bundles and public exports.
 	Private bool `json:"private,omitempty"`
 	// TaskFiles and Patch come from the task, so only a Setup has them.
 	TaskFiles *Tree  `json:"task_files,omitempty" key:"locked"`
@@ -50,11 +61,14 @@ type Check struct {
 
 // TaskCheck is what one task adds to a check of the top level.
 type TaskCheck struct {
-	Args     []string          `json:"args,omitempty" key:"one"`
-	Env      map[string]string `json:"env,omitempty"`
-	Files    *Tree             `json:"files,omitempty"` // at /check
-	Patch    *Patch            `json:"patch,omitempty"` // of the check's copy of the workspace
-	MustPass []string          `json:"must_pass,omitempty" key:"one"`
+	// Args, Env and Files add to the check's own.
+	Args  []string          `json:"args,omitempty" key:"one"`
+	Env   map[string]string `json:"env,omitempty"`
+	Files *Tree             `json:"files,omitempty"`
+	// Patch is a diff, such as held-out tests, that only the check sees.
+	Patch *Patch `json:"patch,omitempty"`
+	// MustPass adds tests that must pass.
+	MustPass []string `json:"must_pass,omitempty" key:"one"`
 }
 
 // with gives the check as it runs for a task.
@@ -85,35 +99,47 @@ const ScoreRemedy = "add the line `score: exit` to score 1 for exit code 0, or `
 
 // Gate resumes the subject with a check's output for as long as the check fails.
 type Gate struct {
+	// Check names the check.
 	Check string `json:"check" key:"required"`
 	// Cycles limits how often the subject is resumed.
-	Cycles     int  `json:"cycles" default:"3"`
+	Cycles int `json:"cycles" default:"3" guess:"gate.retries"`
+	// CountsTime counts the check's time against `caps.wall`.
 	CountsTime bool `json:"counts_time,omitempty"`
 }
 
 // Review is a fresh session that judges the subject's work.
 type Review struct {
-	System *Text `json:"system,omitempty"`
-	Prompt Text  `json:"prompt" key:"required"`
-	// Paths are the files and folders of the workspace that the reviewer gets.
+	// System is added to the reviewer's system prompt.
+	System *Text `json:"system,omitempty" guess:"review.system_prompt,review.append,review.preamble"`
+	// Prompt is the reviewer's prompt.
+	Prompt Text `json:"prompt" key:"required"`
+	// Paths are the workspace paths that it gets.
 	Paths []string `json:"paths" key:"required"`
-	// Output is the file in the workspace that the reviewer writes.
+	// Output is the file that it writes.
 	Output string `json:"output" default:"out/review/review.json"`
-	Files  *Tree  `json:"files,omitempty"`
-	Caps   Caps   `json:"caps"`
-	// Client and Model are complete in a Setup.
+	// Files are copied into its workspace.
+	Files *Tree `json:"files,omitempty"`
+	// Caps are its own limits.
+	Caps Caps `json:"caps"`
+	// Client and Model override the subject's, key by key.
+	//
+	// They are complete in a Setup.
 	Client *Client `json:"client,omitempty"`
 	Model  *Model  `json:"model,omitempty"`
 }
 
 // Service is a process that runs beside the subject. With an Image it is a sidecar, which has a container of its own.
 type Service struct {
-	Command []string          `json:"command,omitzero"`
-	Env     map[string]string `json:"env,omitempty"`
-	Ready   *Ready            `json:"ready,omitempty"`
+	// Command is the program and its arguments.
+	Command []string `json:"command,omitzero"`
+	// Env sets its variables.
+	Env map[string]string `json:"env,omitempty"` // They override the subject's, or those of a sidecar's image.
+	// Ready makes the subject wait until the service is up.
+	Ready *Ready `json:"ready,omitempty"`
 
+	// Image gives it a container of its own.
 	Image *Image `json:"image,omitempty"`
-	// Entrypoint, User and Workdir replace those of a sidecar's image.
+	// Entrypoint, User and Workdir replace that image's settings.
 	Entrypoint []string `json:"entrypoint,omitzero"`
 	User       string   `json:"user,omitempty"`
 	Workdir    string   `json:"workdir,omitempty"`
@@ -152,9 +178,11 @@ func (s *Service) Readiness(image *images.Start) *Ready {
 
 // Ready says when a service is up: when a port accepts, or when a command succeeds.
 type Ready struct {
-	Port    int            `json:"port,omitempty" min:"1" max:"65535"`
-	Command []string       `json:"command,omitempty"`
-	Timeout units.Duration `json:"timeout" min:"1" default:"60s"`
+	// Port and Command wait for an open port or a successful command.
+	Port    int      `json:"port,omitempty" min:"1" max:"65535"`
+	Command []string `json:"command,omitempty"`
+	// Timeout limits the wait.
+	Timeout units.Duration `json:"timeout" min:"1" default:"60s" guess:"services.timeout"`
 	// Exit says that the service is a job, which is ready when it has ended well.
 	Exit bool `json:"exit,omitempty" key:"locked"`
 }
@@ -164,25 +192,41 @@ const defaultWall = units.Duration(time.Hour)
 
 // Caps are the limits of one trial, resumes included. Nil is no limit; zero allows nothing.
 type Caps struct {
-	Calls *int            `json:"calls,omitempty"`
-	Words *int            `json:"words,omitempty"`
-	Turns *int            `json:"turns,omitempty"`
-	Wall  *units.Duration `json:"wall,omitempty" min:"1" key:"none"`
-	USD   *money.USD      `json:"usd,omitempty"`
-	// Output bounds the client's standard output and error. It is never nil after Load.
-	Output *units.Size     `json:"output,omitempty"`
-	Idle   *units.Duration `json:"idle,omitempty" min:"1"`
+	// Calls limits the tool calls.
+	Calls *int `json:"calls,omitempty" guess:"tool_calls"`
+	// Words limits the words in the answer.
+	Words *int `json:"words,omitempty"`
+	// Turns limits the model's responses.
+	Turns *int `json:"turns,omitempty" guess:"steps"`
+	// Wall limits the subject's time, and replaces a Harbor task's own limit. `none` lifts the cap. Default: `1h`.
+	Wall *units.Duration `json:"wall,omitempty" min:"1" key:"none" guess:"timeout,time,time_limit"`
+	// USD limits the spend.
+	USD *money.USD `json:"usd,omitempty" guess:"cost,arms.budget,tasks.budget"`
+	// Output limits what the client prints. Default: `64MiB`.
+	//
+	// It is never nil after Load.
+	Output *units.Size `json:"output,omitempty"`
+	// Idle limits the time without output or requests.
+	Idle *units.Duration `json:"idle,omitempty" min:"1"`
 }
 
 // Resources limits the subject's container. In a Setup every field is set.
 type Resources struct {
-	CPUs      float64    `json:"cpus,omitempty" min:"0.01"`
-	Memory    units.Size `json:"memory,omitempty" min:"16777216"`
-	PIDs      int64      `json:"pids,omitempty" min:"1"`
+	// CPUs limits the processors. Default: `1`.
+	CPUs float64 `json:"cpus,omitempty" min:"0.01"`
+	// Memory limits the memory. Default: `2GiB`.
+	Memory units.Size `json:"memory,omitempty" min:"16777216"`
+	// PIDs limits processes and threads. Default: 256, or 4096 for Harbor.
+	PIDs int64 `json:"pids,omitempty" min:"1"`
+	// Workspace limits `/work`. Default: `512MiB`.
+	//
+	// Up to that size it is in memory, and above it on disk.
 	Workspace units.Size `json:"workspace,omitempty" min:"4096"`
-	// Disk bounds the changes to a writable root. It alone can be unset in a Setup: see DiskLimit.
+	// Disk limits changes to a writable root. Default: 10GiB, or `workspace` if larger.
+	//
+	// It alone can be unset in a Setup: see DiskLimit.
 	Disk units.Size `json:"disk,omitempty" min:"16777216"`
-	// Root gives the subject a writable root file system and lets it run as the root user.
+	// Root runs the subject as root, with a writable file system.
 	Root bool `json:"root,omitempty"`
 }
 

@@ -10,21 +10,28 @@ import (
 
 // Price is in dollars per million tokens. A nil rate was not given.
 type Price struct {
-	Input        money.USD  `json:"input" key:"required"`
-	Output       money.USD  `json:"output" key:"required"`
-	CacheRead    *money.USD `json:"cache_read,omitempty"`
+	// Input and Output are the rates for uncached input and for output.
+	Input  money.USD `json:"input" key:"required"`
+	Output money.USD `json:"output" key:"required"`
+	// CacheRead is the rate for cached input. An unknown model needs this or `uncached`.
+	CacheRead *money.USD `json:"cache_read,omitempty"`
+	// CacheWrite and CacheWrite1H are the rates for writing to the short-lived and one-hour caches. For an unknown model they equal
+	// `input`, times 1.25 and 2 at Anthropic.
 	CacheWrite   *money.USD `json:"cache_write,omitempty"`
 	CacheWrite1H *money.USD `json:"cache_write_1h,omitempty"`
-	// Uncached charges all input at the rate of Input.
-	Uncached    bool         `json:"uncached,omitempty"`
-	LongContext *LongContext `json:"long_context,omitempty"`
-	// Multipliers holds the factor on all rates for each service tier, speed or region that a response can report.
+	// Uncached is the same as `model.uncached`.
+	Uncached bool `json:"uncached,omitempty"`
+	// LongContext is the price of the whole of a long request.
+	LongContext *LongContext `json:"long_context,omitempty" key:"aside"`
+	// Multipliers scale the rates by service tier or region, as in `{priority: 2}`.
 	Multipliers map[string]float64 `json:"multipliers,omitempty"`
 }
 
 // LongContext is the price of the whole of a request that has more than Above tokens of input. Cache rates rise as Input does.
 type LongContext struct {
-	Above  int64     `json:"above" key:"required" min:"1"`
+	// Above is the input length, in tokens, beyond which it applies.
+	Above int64 `json:"above" key:"required" min:"1"`
+	// Input and Output are its rates.
 	Input  money.USD `json:"input" key:"required"`
 	Output money.USD `json:"output" key:"required"`
 }

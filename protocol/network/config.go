@@ -13,19 +13,22 @@ import (
 
 // Config names the hosts that containers can fetch from.
 type Config struct {
-	// Record lists the hosts that solutions and checks reach at freeze. Trials are served from what that fetched.
+	// Record lists hosts whose responses are recorded once, for checks and solutions.
 	Record Hosts `json:"record,omitempty" key:"one"`
-	// Open lists the hosts whose recorded responses subjects get too.
+	// Open lists recorded hosts that subjects may use too.
 	Open Hosts `json:"open,omitempty" key:"one"`
-	// Allow lists the hosts that subjects reach live.
+	// Allow lists hosts that subjects reach live.
 	Allow Hosts `json:"allow,omitempty" key:"one"`
-	// Mirrors gives, by host, the URL at which belljar asks for that host's paths.
+	// Mirrors maps a host to a URL that belljar asks in its place.
 	Mirrors map[string]string `json:"mirrors,omitempty"`
 
-	// The limits hold for each trial, and for each run of a solution or a check at freeze.
-	MaxSize     units.Size `json:"max_size" min:"1" default:"4GiB"`
-	MaxRequests int        `json:"max_requests" min:"1" default:"10000"`
-	// MaxRate is in requests per second. It holds for all that a batch or a freeze sends.
+	// MaxSize limits one trial's live traffic.
+	//
+	// It and MaxRequests also hold for each run of a solution or a check at freeze.
+	MaxSize units.Size `json:"max_size" min:"1" default:"4GiB"`
+	// MaxRequests limits one trial's requests.
+	MaxRequests int `json:"max_requests" min:"1" default:"10000"`
+	// MaxRate limits the requests per second of a whole run.
 	MaxRate int `json:"max_rate" min:"1" default:"50"`
 }
 

@@ -8,5 +8,13 @@
 //	one       a lone item stands for a list
 //	none      the word none leaves it unset
 //	locked    only a lock has it, so the file cannot give it
+//	aside     a misplaced key is rarely meant for it or for a key within it, if that name occurs elsewhere too
 //	private, built, single  see Place
+//
+// The tag named guess lists what people write when they mean this key, so that a fault can name the right one.
+// A guess such as gate.timeout holds only within a section of that name. The guesses of a map are keys that belong in it.
+//
+// The first paragraph of a field's comment describes the key to users, in docs/keys.md and in the JSON Schema. It is a full sentence
+// that starts with the field's name, or with those of several fields ("Read and Write list…"), and may end in "Default: VALUE."
+// Further paragraphs, and a comment at the end of the line, are for those who read the code.
 package yamlfile
