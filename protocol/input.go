@@ -271,6 +271,9 @@ func (t *Text) DecodeYAML(r yamlfile.Decoder, node *yaml.Node, key string) {
 	t.from = decodeReference(r, node, key, true)
 }
 
+// Spelling implements yamlfile.Spelled.
+func (*Text) Spelling() string { return "{text: …} or a file's path" }
+
 // DecodeYAML implements yamlfile.Custom.
 func (t *Tree) DecodeYAML(r yamlfile.Decoder, node *yaml.Node, key string) {
 	texts := yamlfile.Member(node, "text")
@@ -320,6 +323,9 @@ func (d *Dockerfile) DecodeYAML(r yamlfile.Decoder, node *yaml.Node, key string)
 func (h *Harbor) DecodeYAML(r yamlfile.Decoder, node *yaml.Node, key string) {
 	h.from = decodePath(r, node, key)
 }
+
+// TakesKeys tells package yamlfile that a misplaced key may belong in a solution.
+func (*Solution) TakesKeys() {}
 
 // DecodeYAML implements yamlfile.Custom.
 func (s *Solution) DecodeYAML(r yamlfile.Decoder, node *yaml.Node, key string) {

@@ -65,7 +65,7 @@ var misshapen = map[string]string{
 	"caps: {Calls: 3}":                     `1: caps.Calls: unknown key: did you mean "calls"?`,
 	"caps: {max_calls: 3}":                 `1: caps.max_calls: unknown key: did you mean "calls"?`,
 	"caps: {calls:3}":                      `1: caps.calls:3: unknown key: put a space after the colon`,
-	"words: 850":                           `1: words: unknown key: move it under caps`,
+	"words: 850":                           `1: words: unknown key: move it to caps.words`,
 	"caps: {zzzzzz: 1}":                    `1: caps.zzzzzz: unknown key: use one of calls, words`,
 	"tasks:\n  t:\n    promt: {text: a}":   `3: tasks.t.promt: unknown key: did you mean "prompt"?`,
 	"caps: {calls: -1}":                    `1: caps.calls: -1 is too small: the least is 0`,

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v4"
 
@@ -22,12 +23,17 @@ import (
 // Read parses a file and decodes it into a struct, list or ordered mapping.
 func Read(report *fault.Report, saved []byte, into any) {
 	if root := Parse(report, saved); root != nil {
-		Decoder{report}.Decode(root, into, "")
+		Decoder{Report: report}.Decode(root, into, "")
 	}
 }
 
 // Decoder fills values from nodes, and adds every fault to its report.
-type Decoder struct{ *fault.Report }
+type Decoder struct {
+	*fault.Report
+	unknown       *[]unknownKey         // nil outside of Decode
+	sectionFields []reflect.StructField // those of the nearest struct around the value
+	partial       bool                  // The value is only tried, and a required key may be missing.
+}
 
 // Custom is a type that the file spells in a way of its own.
 type Custom interface {
@@ -36,10 +42,12 @@ type Custom interface {
 
 // Decode fills the value that into points to. Key is the node's place in the file.
 func (d Decoder) Decode(node *yaml.Node, into any, key string) {
+	d.unknown = new([]unknownKey)
 	d.decode(node, reflect.ValueOf(into).Elem(), key, reflect.StructField{})
+	adviseOn(d.Report, *d.unknown, reflect.TypeOf(into), key)
 }
 
-// DecodeFields fills a struct field by field, even if it is Custom.
+// DecodeFields fills a struct field by field. It is for the DecodeYAML of a Custom type.
 func (d Decoder) DecodeFields(node *yaml.Node, into any, key string) {
 	d.decodeStruct(node, reflect.ValueOf(into).Elem(), key)
 }
@@ -116,15 +124,23 @@ func (d Decoder) decode(node *yaml.Node, value reflect.Value, key string, field 
 	}
 }
 
-// FieldsOf lists the fields that a file can set.
+var fieldsByType sync.Map
+
+// FieldsOf lists the fields that a file can set. The list is shared, so it is only to be read.
 func FieldsOf(t reflect.Type) []reflect.StructField {
-	return slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool {
+	if fields, ok := fieldsByType.Load(t); ok {
+		return fields.([]reflect.StructField)
+	}
+	fields := slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool {
 		return !f.IsExported() || f.Anonymous || KeyOf(f) == "" || KeyOf(f) == "-" || Tagged(f, "locked")
 	})
+	fieldsByType.Store(t, fields)
+	return fields
 }
 
 func (d Decoder) decodeStruct(node *yaml.Node, value reflect.Value, key string) {
 	fields := FieldsOf(value.Type())
+	d.sectionFields = fields
 	keys := make([]string, len(fields))
 	for i, field := range fields {
 		keys[i] = KeyOf(field)
@@ -146,10 +162,13 @@ func (d Decoder) decodeStruct(node *yaml.Node, value reflect.Value, key string) 
 		if key == "" && strings.HasPrefix(name.Value, "x-") {
 			continue // Such a key only holds anchors.
 		}
-		d.Reject(name, inner, "unknown key: %s", unknownKeyRemedy(name.Value, value.Type(), keys))
+		d.rejectUnknown(unknownKey{name: name, value: content, section: key, keys: keys})
 		if meant := fault.Closest(name.Value, keys); meant != "" && Member(node, meant) == nil {
 			d.MarkBroken(fault.Key(key, meant))
 		}
+	}
+	if d.partial {
+		return
 	}
 	for i, field := range fields {
 		if inner := fault.Key(key, keys[i]); Tagged(field, "required") && Member(node, keys[i]) == nil && !d.Broken(inner) {
@@ -166,28 +185,23 @@ func enumHint(field reflect.StructField) string {
 	return ""
 }
 
-// unknownKeyRemedy says what to do about an unknown key, which may be misspelt or at the wrong depth.
-func unknownKeyRemedy(name string, in reflect.Type, keys []string) string {
-	if strings.Contains(name, ":") {
-		return "put a space after the colon"
+// rejectUnknown reports a key that a section does not have. Decode later puts advice in place of its problem.
+func (d Decoder) rejectUnknown(key unknownKey) {
+	name := fault.Brief(key.name.Value)
+	key.fault = len(d.Faults)
+	*d.unknown = append(*d.unknown, key)
+	d.Reject(key.name, fault.Key(key.section, name), "%q is not a key here: remove it", name)
+}
+
+// isKeyAmongNames says whether an entry of a mapping of names is really a key: one of its items', as in `tasks: {prompt: task.md}`,
+// or one of the section around it.
+func (d Decoder) isKeyAmongNames(name, content *yaml.Node, item reflect.Type) bool {
+	if d.partial || item.Kind() != reflect.Struct {
+		return false
 	}
-	if fault.Closest(name, keys) == "" {
-		var sections []string
-		for _, field := range FieldsOf(in) {
-			t := field.Type
-			if t.Kind() == reflect.Pointer {
-				t = t.Elem()
-			}
-			if t.Kind() == reflect.Struct && !reflect.PointerTo(t).Implements(reflect.TypeFor[Custom]()) &&
-				slices.ContainsFunc(FieldsOf(t), func(f reflect.StructField) bool { return KeyOf(f) == name }) {
-				sections = append(sections, KeyOf(field))
-			}
-		}
-		if len(sections) > 0 {
-			return "move it under " + strings.Join(sections, " or ")
-		}
-	}
-	return fault.Suggest(name, keys)
+	return slices.ContainsFunc(slices.Concat(FieldsOf(item), d.sectionFields), func(field reflect.StructField) bool {
+		return KeyOf(field) == name.Value && faultOf(content, field) == "" && faultOf(content, reflect.StructField{Type: item}) != ""
+	})
 }
 
 func (d Decoder) decodeMapping(node *yaml.Node, value reflect.Value, key string) {
@@ -207,6 +221,10 @@ func (d Decoder) decodeMapping(node *yaml.Node, value reflect.Value, key string)
 		if value.Kind() == reflect.Map {
 			d.decode(content, item, inner, reflect.StructField{})
 			value.SetMapIndex(reflect.ValueOf(name.Value), item)
+			continue
+		}
+		if d.isKeyAmongNames(name, content, item.Field(1).Type()) {
+			d.rejectUnknown(unknownKey{name: name, value: content, section: key})
 			continue
 		}
 		if problem := AddName(folded, name.Value); problem != "" {
