@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/belljar/belljar/internal/testenv"
 	"github.com/belljar/belljar/sandbox/sandboxtest"
 )
@@ -60,5 +62,30 @@ func TestOnAnotherSystemItSaysWhatToInstall(t *testing.T) {
 	out := withEngine(t, 2, "true", "DOCKER_HOST=unix://"+dir+"/none", "PATH="+dir+":"+os.Getenv("PATH"))
 	if !strings.Contains(out, "install and start Docker Desktop") {
 		t.Error(out)
+	}
+}
+
+// A user who cannot start an engine gets one line, and no compiler runs first.
+func TestWithoutRootTheDemoSaysWhatToInstall(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("other systems get other advice")
+	}
+	for podman, want := range map[string]string{
+		"echo ' memory  pids '":      "Podman cannot enforce limits",
+		"exit 125":                   "Podman cannot enforce limits",
+		"echo ' cpu  memory  pids '": "go build",
+	} {
+		dir := t.TempDir()
+		for name, script := range map[string]string{
+			"id": "echo 1000", "sudo": "exit 1", "docker": "exit 1", "mmdebstrap": "", "podman": podman,
+			"go": `[ "$1" = env ] || { echo "go $1"; exit 1; }`,
+		} {
+			require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n"+script+"\n"), 0o755))
+		}
+		demo := exec.Command("make", "--no-print-directory", "-C", "..", "demo")
+		demo.Env = []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "HOME=" + dir}
+		out, err := demo.CombinedOutput()
+		require.Error(t, err)
+		require.Regexp(t, `^.*`+want+`.*\nmake: \*\*\* .*\n$`, string(out))
 	}
 }
