@@ -30,6 +30,8 @@ type Info struct {
 	Version  string
 	Arch     string   // as GOARCH spells it
 	Enforced []string // of cpus, memory, pids and workspace
+	// LimitRemedy says how to make the engine enforce the limits that it does not.
+	LimitRemedy string
 	// Delegated lists the limits that the engine's own settings decide. It refuses any other limit that it cannot enforce.
 	Delegated []string
 	// Queues says that Start waits until there is room. A container that is started ahead of its trial

@@ -50,7 +50,7 @@ func checkWalls(w probe.Walls) error {
 		require(!strings.Contains(mount.Path, "/serviceaccount"), "a service account's token is at %s", mount.Path)
 		switch {
 		case slices.Contains([]string{"proc", "sysfs", "tmpfs", "devtmpfs", "devpts", "mqueue", "cgroup", "cgroup2"}, mount.Type):
-		case slices.Contains([]string{"/", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf"}, mount.Path),
+		case slices.Contains([]string{"/", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv"}, mount.Path),
 			strings.HasPrefix(mount.Path, incontainer.Belljar+"/"):
 			// These are the engine's own.
 			require(!mount.Writable, "the subject can write %s", mount.Path)

@@ -32,8 +32,7 @@ func (e *Engine) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Containe
 	if err != nil {
 		return nil, err
 	}
-	const remedy = "turn those cgroup controllers on in the kernel, or use another machine"
-	if err := containerspec.CheckEnforced(info, spec.Limits, remedy); err != nil {
+	if err := containerspec.CheckEnforced(info, spec.Limits); err != nil {
 		return nil, err
 	}
 	c, err := e.start(ctx, spec)

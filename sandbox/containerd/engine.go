@@ -95,6 +95,7 @@ func (e *Engine) Info(ctx context.Context) (sandbox.Info, error) {
 		}
 		enforced := append(e.cgroups.enforced, "workspace")
 		e.info = &sandbox.Info{Name: "containerd", Version: version.Version, Arch: runtime.GOARCH, Enforced: enforced}
+		e.info.LimitRemedy = containerspec.LimitRemedy(false, e.cgroups.unified)
 	}
 	return *e.info, nil
 }

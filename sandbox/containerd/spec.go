@@ -51,9 +51,8 @@ func (e *Engine) runtimeSpec(id string, spec sandbox.Spec, disk specs.Mount) (*s
 			},
 			Seccomp: containerspec.Seccomp(),
 			// As in Docker, any user can listen on any port of the container's loopback.
-			Sysctl: map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"},
-			// The runtime adds the harmless devices, such as /dev/null.
-			Resources: &specs.LinuxResources{Devices: []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}},
+			Sysctl:    map[string]string{"net.ipv4.ip_unprivileged_port_start": "0"},
+			Resources: containerspec.WithHeadroom(spec.Limits).Resources(),
 			MaskedPaths: []string{
 				"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats", "/proc/sched_debug",
 				"/proc/scsi", "/proc/timer_list", "/proc/timer_stats", "/sys/devices/virtual/powercap", "/sys/firmware",
@@ -74,18 +73,10 @@ func (e *Engine) runtimeSpec(id string, spec sandbox.Spec, disk specs.Mount) (*s
 	if e.cgroups.unified { // Without it, /sys/fs/cgroup would show the machine's and not the container's.
 		s.Linux.Namespaces = append(s.Linux.Namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})
 	}
-	limits, resources := containerspec.WithHeadroom(spec.Limits), s.Linux.Resources
-	if limits.CPUQuota > 0 {
-		resources.CPU = &specs.LinuxCPU{Quota: &limits.CPUQuota, Period: new(uint64(containerspec.CPUPeriod))}
-	}
-	if limits.Memory > 0 {
-		resources.Memory = &specs.LinuxMemory{Limit: &limits.Memory}
-		if e.cgroups.swap {
-			resources.Memory.Swap = &limits.Memory // This limit is for memory plus swap, so it allows no swap.
-		}
-	}
-	if limits.PIDs > 0 {
-		resources.Pids = &specs.LinuxPids{Limit: limits.PIDs}
+	resources := s.Linux.Resources
+	resources.Devices = []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}} // The runtime adds the harmless ones, such as /dev/null.
+	if resources.Memory != nil && !e.cgroups.swap {
+		resources.Memory.Swap = nil
 	}
 	return s, nil
 }

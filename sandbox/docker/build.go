@@ -68,25 +68,16 @@ func (e *Engine) Build(ctx context.Context, b images.DockerfileBuild) (string, e
 
 // refuseUnknownSyntax refuses a here-document that the engine would read as a command with no input, and build without an error.
 func (e *Engine) refuseUnknownSyntax(ctx context.Context, dockerfile string) error {
-	parsed, err := parser.Parse(strings.NewReader(dockerfile))
-	if err != nil {
-		return nil //nolint:nilerr // The engine names the fault.
-	}
-	if _, _, _, ownParser := parser.DetectSyntax([]byte(dockerfile)); ownParser {
+	line := dockerapi.FirstHeredoc(dockerfile)
+	if _, _, _, ownParser := parser.DetectSyntax([]byte(dockerfile)); ownParser || line == 0 {
 		return nil
 	}
-	for _, instruction := range parsed.AST.Children {
-		if len(instruction.Heredocs) == 0 {
-			continue
-		}
-		engine, err := e.API.ServerVersion(ctx)
-		if err == nil && versions.LessThan(engine.APIVersion, heredocAPI) {
-			err = fmt.Errorf("line %d has a here-document, which Docker %s cannot build: "+
-				"use Docker 23 or later, or begin the file with `# syntax=docker/dockerfile:1`", instruction.StartLine, engine.Version)
-		}
-		return err
+	engine, err := e.API.ServerVersion(ctx)
+	if err == nil && versions.LessThan(engine.APIVersion, heredocAPI) {
+		err = fmt.Errorf("line %d has a here-document, which Docker %s cannot build: "+
+			"use Docker 23 or later, or begin the file with `# syntax=docker/dockerfile:1`", line, engine.Version)
 	}
-	return nil
+	return err
 }
 
 // buildProgress follows the messages of one build.

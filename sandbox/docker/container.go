@@ -14,16 +14,13 @@ import (
 	"github.com/belljar/belljar/sandbox/internal/owner"
 )
 
-const cgroupRemedy = "give the engine those cgroup controllers (rootless Docker needs cgroup v2, with them delegated), " +
-	"or use another engine"
-
 // Start runs the supervisor in a new container.
 func (e *Engine) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Container, error) {
 	info, err := e.Info(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := containerspec.CheckEnforced(info, spec.Limits, cgroupRemedy); err != nil {
+	if err := containerspec.CheckEnforced(info, spec.Limits); err != nil {
 		return nil, err
 	}
 	if source := e.hostFilesSource(info, spec); source != "" {
@@ -58,7 +55,7 @@ func (e *Engine) start(ctx context.Context, spec sandbox.Spec, source string, ar
 		if err != nil {
 			return err
 		}
-		return dockerapi.RefuseDroppedLimits(created.Warnings, cgroupRemedy)
+		return dockerapi.RefuseDroppedLimits(created.Warnings)
 	})
 }
 

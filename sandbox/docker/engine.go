@@ -39,6 +39,11 @@ type Engine struct {
 
 var _ sandbox.Runtime = (*Engine)(nil)
 
+// PodmanError says that the engine at Docker's address is Podman, which the package podman runs.
+type PodmanError struct{ Address string }
+
+func (e PodmanError) Error() string { return "the engine at " + e.Address + " is Podman" }
+
 // Open prepares to use the engine that the docker command would. It makes no call yet.
 func Open(options Options) (*Engine, error) {
 	api, address, err := connect()
@@ -75,13 +80,12 @@ func (e *Engine) Info(ctx context.Context) (sandbox.Info, error) {
 	case err != nil:
 		err = fmt.Errorf("the Docker engine at %s does not answer properly: %w: check it with `docker info`, or set DOCKER_HOST",
 			e.address, err)
+	case e.IsPodman(ctx):
+		err = PodmanError{Address: e.address}
 	case system.OSType != "linux":
 		err = fmt.Errorf("the Docker engine at %s runs %s containers: switch it to Linux containers", e.address, system.OSType)
 	case !slices.ContainsFunc(system.SecurityOptions, func(option string) bool { return strings.HasPrefix(option, "name=seccomp") }):
 		err = fmt.Errorf("the Docker engine at %s cannot apply a seccomp profile: use an engine and a kernel that have seccomp", e.address)
-	case e.IsPodman(ctx):
-		err = fmt.Errorf("the engine at %s is Podman, whose Docker API takes neither belljar's seccomp profile nor its workspace: "+
-			"use Docker, or --engine containerd", e.address)
 	case e.options.Runtime != "" && !slices.Contains(slices.Collect(maps.Keys(system.Runtimes)), e.options.Runtime):
 		err = fmt.Errorf("the Docker engine at %s has no runtime %q: `docker info` lists those that it has", e.address, e.options.Runtime)
 	}
@@ -99,6 +103,7 @@ func (e *Engine) Info(ctx context.Context) (sandbox.Info, error) {
 	}
 	info.Enforced = append(info.Enforced, "workspace")
 	slices.Sort(info.Enforced)
+	info.LimitRemedy = containerspec.LimitRemedy(slices.Contains(system.SecurityOptions, "name=rootless"), system.CgroupVersion == "2")
 	e.info = &info
 	return info, nil
 }

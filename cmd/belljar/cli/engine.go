@@ -20,6 +20,7 @@ import (
 	"github.com/belljar/belljar/sandbox/containerd"
 	"github.com/belljar/belljar/sandbox/docker"
 	"github.com/belljar/belljar/sandbox/kubernetes"
+	"github.com/belljar/belljar/sandbox/podman"
 	"github.com/belljar/belljar/traces/format"
 )
 
@@ -27,18 +28,21 @@ import (
 type engineKind struct {
 	name    string
 	cluster bool // It takes the cluster flags in place of --runtime, and trials can wait for room on it.
-	open    func(*engineOptions) (sandbox.Runtime, error)
+	open    func(context.Context, *engineOptions) (sandbox.Runtime, error)
 }
 
 // engineKinds is the one list of engines. All other code knows an engine only by its sandbox.Info.
 var engineKinds = []engineKind{
-	{name: "docker", open: func(o *engineOptions) (sandbox.Runtime, error) {
+	{name: "docker", open: func(_ context.Context, o *engineOptions) (sandbox.Runtime, error) {
 		return docker.Open(docker.Options{Runtime: o.runtime})
 	}},
-	{name: "containerd", open: func(o *engineOptions) (sandbox.Runtime, error) {
+	{name: "containerd", open: func(_ context.Context, o *engineOptions) (sandbox.Runtime, error) {
 		return containerd.Open(containerd.Options{Runtime: o.runtime})
 	}},
-	{name: "kubernetes", cluster: true, open: func(o *engineOptions) (sandbox.Runtime, error) {
+	{name: "podman", open: func(ctx context.Context, o *engineOptions) (sandbox.Runtime, error) {
+		return podman.Open(ctx, podman.Options{Runtime: o.runtime, Address: o.podmanAddress})
+	}},
+	{name: "kubernetes", cluster: true, open: func(_ context.Context, o *engineOptions) (sandbox.Runtime, error) {
 		klog.SetLogger(klog.Logger{}) // client-go would log every closed stream to standard error.
 		return kubernetes.Open(o.cluster)
 	}},
@@ -65,6 +69,8 @@ type engineOptions struct {
 	runtime      string
 	cluster      kubernetes.Options
 	clusterFlags *pflag.FlagSet
+	// podmanAddress is Docker's address, once Podman is found to answer there.
+	podmanAddress string
 }
 
 // Set, String and Type make the options the value of --engine, so that they can be found from the command.
@@ -86,7 +92,7 @@ func EngineFlags(cmd *cobra.Command) {
 	o := &engineOptions{name: "docker", clusterFlags: pflag.NewFlagSet("kubernetes", pflag.ContinueOnError)}
 	cmd.Flags().Var(o, "engine", "container engine: "+strings.Join(engineNames(), ", "))
 	CompleteFlag(cmd, "engine", engineNames())
-	cmd.Flags().StringVar(&o.runtime, "runtime", "", "Docker's runtime or containerd's shim, if not the default")
+	cmd.Flags().StringVar(&o.runtime, "runtime", "", "Docker's or Podman's runtime, or containerd's shim, if not the default")
 
 	flags := o.clusterFlags
 	flags.StringVar(&o.cluster.Context, "kube-context", "", "kubernetes: the kubeconfig's context, if not the current one")
@@ -109,14 +115,11 @@ func OpenEngine(cmd *cobra.Command) (sandbox.Runtime, error) {
 	}
 	options := engineOptionsOf(cmd)
 	engine, info, err := options.open(cmd.Context(), options.name)
-	// If the user has not asked for Docker in any way, a machine that has only containerd needs no flag.
-	if err != nil && !cmd.Flags().Changed("engine") && options.runtime == "" && os.Getenv("DOCKER_HOST") == "" {
-		if fallback, fallbackInfo, fallbackErr := options.open(cmd.Context(), "containerd"); fallbackErr == nil {
-			Progress(cmd, "Docker cannot be used, so belljar uses containerd")
-			engine, info, err = fallback, fallbackInfo, nil
-		} else if runtime.GOOS == "linux" {
-			err = errors.Join(err, fallbackErr)
-		}
+	if found, ok := errors.AsType[docker.PodmanError](err); ok {
+		options.podmanAddress = found.Address
+		engine, info, err = options.open(cmd.Context(), "podman")
+	} else if err != nil && !cmd.Flags().Changed("engine") && options.runtime == "" && os.Getenv("DOCKER_HOST") == "" {
+		engine, info, err = options.openInsteadOfDocker(cmd, err)
 	}
 	if err != nil {
 		return nil, err
@@ -136,6 +139,20 @@ func OpenEngine(cmd *cobra.Command) (sandbox.Runtime, error) {
 	return engine, nil
 }
 
+// openInsteadOfDocker opens the first other engine of this machine that answers, for a user who has not asked for Docker in any way.
+func (o *engineOptions) openInsteadOfDocker(cmd *cobra.Command, failures error) (sandbox.Runtime, sandbox.Info, error) {
+	for _, name := range []string{"containerd", "podman"} {
+		engine, info, err := o.open(cmd.Context(), name)
+		if err == nil {
+			Progress(cmd, "Docker cannot be used, so belljar uses %s", name)
+			return engine, info, nil
+		} else if runtime.GOOS == "linux" {
+			failures = errors.Join(failures, err)
+		}
+	}
+	return nil, sandbox.Info{}, failures
+}
+
 // requireLimits refuses an engine that would ignore one of a trial's limits, before a run has begun.
 func requireLimits(ctx context.Context, engine sandbox.Runtime) error {
 	info, err := engine.Info(ctx)
@@ -145,9 +162,8 @@ func requireLimits(ctx context.Context, engine sandbox.Runtime) error {
 	if err != nil || len(ignored) == 0 {
 		return err
 	}
-	return fmt.Errorf("%s %s would ignore the limit on %s, so nothing was run: give it those cgroup controllers "+
-		"(rootless Docker needs cgroup v2, with them delegated), or use another engine",
-		info.Name, info.Version, strings.Join(ignored, ", "))
+	return fmt.Errorf("%s %s would ignore the limit on %s, so nothing was run: %s",
+		info.Name, info.Version, strings.Join(ignored, ", "), info.LimitRemedy)
 }
 
 // warnOfDeadlock warns if the trials could fill a cluster and then deadlock, each waiting for a second pod.
@@ -183,7 +199,7 @@ func CheckEngineFlags(cmd *cobra.Command) (err error) {
 func (o *engineOptions) open(ctx context.Context, name string) (engine sandbox.Runtime, info sandbox.Info, err error) {
 	end := debuglog.Step("engine.open", "engine", name)
 	defer func() { end("version", info.Version, "error", err) }()
-	engine, err = engineNamed(name).open(o)
+	engine, err = engineNamed(name).open(ctx, o)
 	if err != nil {
 		return nil, sandbox.Info{}, err
 	}

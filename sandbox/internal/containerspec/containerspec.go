@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
 	"github.com/belljar/belljar/internal/incontainer"
 	"github.com/belljar/belljar/sandbox"
 )
@@ -48,6 +50,21 @@ func WithHeadroom(subject sandbox.Limits) Limits {
 		limits.PIDs = subject.PIDs + sandbox.HeadroomPIDs
 	}
 	return limits
+}
+
+// Resources gives the limits as an OCI runtime takes them.
+func (l Limits) Resources() *specs.LinuxResources {
+	var resources specs.LinuxResources
+	if l.CPUQuota > 0 {
+		resources.CPU = &specs.LinuxCPU{Quota: &l.CPUQuota, Period: new(uint64(CPUPeriod))}
+	}
+	if l.Memory > 0 { // The second limit is for memory plus swap, so it allows no swap.
+		resources.Memory = &specs.LinuxMemory{Limit: &l.Memory, Swap: &l.Memory}
+	}
+	if l.PIDs > 0 {
+		resources.Pids = &specs.LinuxPids{Limit: l.PIDs}
+	}
+	return &resources
 }
 
 // Mount is a tmpfs, or else a new folder on the engine's disk.
@@ -99,8 +116,21 @@ func Mounts(spec sandbox.Spec) ([]Mount, error) {
 	return mounts, nil
 }
 
+// LimitRemedy gives sandbox.Info.LimitRemedy for an engine that puts its containers in control groups.
+func LimitRemedy(rootless, cgroupV2 bool) string {
+	switch {
+	case !rootless:
+		return "enable those cgroup controllers in the kernel of its machine, or use another engine"
+	case !cgroupV2:
+		return "without root, limits need cgroup v2 and its machine has v1: " +
+			"boot that with systemd.unified_cgroup_hierarchy=1, or use an engine that has root"
+	}
+	return "without root, limits need a login session of systemd (with the package dbus-user-session) that has those controllers: " +
+		"put `Delegate=cpu memory pids` under [Service] in /etc/systemd/system/user@.service.d/delegate.conf, and restart the machine"
+}
+
 // CheckEnforced returns an error that names the requested limits that the engine would ignore.
-func CheckEnforced(info sandbox.Info, asked sandbox.Limits, remedy string) error {
+func CheckEnforced(info sandbox.Info, asked sandbox.Limits) error {
 	var ignored []string
 	for name, set := range map[string]bool{
 		"cpus": asked.CPUs > 0, "memory": asked.Memory > 0, "pids": asked.PIDs > 0, "workspace": asked.Workspace > 0,
@@ -113,7 +143,7 @@ func CheckEnforced(info sandbox.Info, asked sandbox.Limits, remedy string) error
 		return nil
 	}
 	slices.Sort(ignored)
-	return fmt.Errorf("%s %s would ignore the limit on %s: %s", info.Name, info.Version, strings.Join(ignored, ", "), remedy)
+	return fmt.Errorf("%s %s would ignore the limit on %s: %s", info.Name, info.Version, strings.Join(ignored, ", "), info.LimitRemedy)
 }
 
 // Name makes a unique name that every engine accepts: at most 63 lower-case letters, digits and hyphens.

@@ -52,10 +52,10 @@ func (c *Client) run(ctx context.Context, spec sandbox.Spec, create CreateFunc) 
 }
 
 // RefuseDroppedLimits returns an error if one of the warnings about a new container says that a limit does not apply.
-func RefuseDroppedLimits(warnings []string, remedy string) error {
+func RefuseDroppedLimits(warnings []string) error {
 	for _, warning := range warnings {
 		if strings.Contains(warning, "discarded") || strings.Contains(warning, "not supported and ignored") {
-			return fmt.Errorf("the engine would ignore a limit (%s): %s", warning, remedy)
+			return fmt.Errorf("the engine would ignore a limit (%s): give it that cgroup controller, or use another engine", warning)
 		}
 	}
 	return nil

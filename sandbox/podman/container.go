@@ -1,0 +1,148 @@
+package podman
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/belljar/belljar/internal/home"
+	"github.com/belljar/belljar/internal/incontainer"
+	"github.com/belljar/belljar/internal/newfile"
+	"github.com/belljar/belljar/sandbox"
+	"github.com/belljar/belljar/sandbox/internal/containerspec"
+	"github.com/belljar/belljar/sandbox/internal/dockerapi"
+	"github.com/belljar/belljar/sandbox/internal/owner"
+)
+
+// Start runs the supervisor in a new container.
+func (e *Engine) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Container, error) {
+	info, err := e.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := containerspec.CheckEnforced(info, spec.Limits); err != nil {
+		return nil, err
+	}
+	mounts, err := containerspec.Mounts(spec)
+	if err != nil {
+		return nil, err
+	}
+	started, err := e.Run(ctx, spec, func(ctx context.Context, name, imageID string) error {
+		var created struct{ Warnings []string }
+		if err := e.call(ctx, http.MethodPost, "/containers/create", e.describe(name, imageID, spec, mounts), &created); err != nil {
+			return err
+		}
+		if err := dockerapi.RefuseDroppedLimits(created.Warnings); err != nil {
+			return err
+		}
+		return e.refuseAdditions(ctx, name, mounts)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return started, nil
+}
+
+// object is a JSON object.
+type object = map[string]any
+
+// describe gives the request that creates a container. It names even the settings whose usual default is right,
+// because containers.conf can change each default.
+func (e *Engine) describe(name, imageID string, spec sandbox.Spec, mounts []containerspec.Mount) object {
+	private := object{"nsmode": "private"}
+	request := object{
+		"name": name, "image": imageID, "labels": object{owner.Label: owner.Mark()}, "oci_runtime": e.options.Runtime,
+
+		"entrypoint": []string{incontainer.Supervisor}, "command": []string{"serve"}, "user": "0:0", "work_dir": "/",
+		"stdin": true, "env_host": false, "httpproxy": false, "init": false, "systemd": "false", "sdnotifyMode": "ignore",
+		"log_configuration": object{"driver": "none"}, "healthconfig": object{"Test": []string{"NONE"}}, "stop_timeout": 0,
+
+		"netns": object{"nsmode": "none"}, "pidns": private, "ipcns": private, "utsns": private, "userns": object{"nsmode": "host"},
+		"hostname": containerspec.Hostname, "use_image_hosts": true, "manage_password": false,
+		// As in Docker, any user can listen on any port of the container's loopback.
+		"sysctl": object{"net.ipv4.ip_unprivileged_port_start": "0"},
+
+		"privileged": false, "cap_drop": []string{"ALL"}, "cap_add": sandbox.Capabilities(spec),
+		"no_new_privileges": true, "seccomp_profile_path": e.seccomp,
+
+		"read_only_filesystem": !spec.WritableRoot, "read_write_tmpfs": false, "image_volume_mode": "ignore",
+		"shm_size": containerspec.SharedMemory, "cgroups_mode": "enabled",
+	}
+	masked := []string{"/run/secrets"} // where Red Hat's systems mount the host's subscription keys
+	if !spec.WritableRoot {
+		masked = append(masked, "/etc/resolv.conf") // Without it, names are looked up at 127.0.0.1, as on the other engines.
+	}
+	request["mask"] = masked
+	if limits := containerspec.WithHeadroom(spec.Limits); limits != (containerspec.Limits{}) {
+		request["resource_limits"] = limits.Resources()
+	}
+	var inMemory []specs.Mount
+	for _, folder := range mounts {
+		if folder.OnDisk(spec) { // A volume with no name is removed with its container.
+			request["volumes"] = []object{{"Dest": folder.Path, "Options": []string{"nocopy"}}}
+		} else {
+			inMemory = append(inMemory, specs.Mount{Destination: folder.Path, Type: "tmpfs", Source: "tmpfs", Options: tmpfsOptions(folder)})
+		}
+	}
+	request["mounts"] = inMemory
+	return request
+}
+
+// tmpfsOptions gives a folder's options in a form that Podman takes. Podman has no option for the owner of a tmpfs,
+// but hands the value of mode to the kernel as it is, so the owner is written after the mode.
+func tmpfsOptions(folder containerspec.Mount) []string {
+	options := folder.Options()
+	mode := slices.IndexFunc(options, func(option string) bool { return strings.HasPrefix(option, "mode=") })
+	options = slices.Replace(options, mode, mode+3, strings.Join(options[mode:mode+3], ","))
+	return append(options, "notmpcopyup")
+}
+
+// refuseAdditions refuses a container to which containers.conf has added a folder or a device. No request can prevent that.
+func (e *Engine) refuseAdditions(ctx context.Context, name string, mounts []containerspec.Mount) error {
+	var inspected struct {
+		Mounts     []struct{ Destination string }
+		HostConfig struct{ Devices []struct{ PathOnHost string } }
+	}
+	if err := e.call(ctx, http.MethodGet, "/containers/"+name+"/json", nil, &inspected); err != nil {
+		return err
+	}
+	var added []string
+	for _, mount := range inspected.Mounts {
+		if !slices.ContainsFunc(mounts, func(m containerspec.Mount) bool { return m.Path == mount.Destination }) {
+			added = append(added, mount.Destination)
+		}
+	}
+	for _, device := range inspected.HostConfig.Devices {
+		added = append(added, device.PathOnHost)
+	}
+	if added != nil {
+		return fmt.Errorf("its containers.conf would give the subject %s from this machine: "+
+			"take out the volumes and devices there, or set CONTAINERS_CONF to a file without them", strings.Join(added, ", "))
+	}
+	return nil
+}
+
+// writeSeccompProfile puts the profile in the cache, because Podman takes it only as a file, and returns its path.
+func writeSeccompProfile() (string, error) {
+	profile, err := json.Marshal(containerspec.Seccomp())
+	if err != nil {
+		return "", err
+	}
+	cache, err := home.Cache()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(cache, fmt.Sprintf("seccomp-%.8x.json", sha256.Sum256(profile)))
+	return path, newfile.Replace(path, 0o644, func(w io.Writer) error {
+		_, err := w.Write(profile)
+		return err
+	})
+}
