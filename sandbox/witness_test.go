@@ -70,6 +70,41 @@ func TestKernelWitness(t *testing.T) {
 	}
 }
 
+func TestTheWitnessDoesNotChangeWhatSignalsDo(t *testing.T) {
+	t.Parallel()
+	testenv.Slow(t)
+	program := filepath.Join(t.TempDir(), "signals")
+	if out, err := exec.Command("gcc", "-static", "-pthread", "-w", "-o", program, "testdata/signals.c").CombinedOutput(); err != nil {
+		testenv.Missing(t, "gcc and a static C library: %v: %s", err, out)
+	}
+	binary, err := os.ReadFile(program)
+	require.NoError(t, err)
+	box := open(t, spec(t))
+	require.NoError(t, box.Put(t.Context(), "/tmp", archive(t, "signals", string(binary)), sandbox.OwnerSubject))
+	run(t, box, shell("chmod +x /tmp/signals"))
+	scripts := map[string]string{
+		// The shell's handler for SIGCHLD has no SA_RESTART, and it does not try a redirection again.
+		"shell": `n=0; for i in $(seq 300); do : & : >a || n=$((n+1)); : >b || n=$((n+1)); [ $((i%20)) = 0 ] && wait; done
+			echo $n failed, 0 wrong`,
+	}
+	const cases = "timer flood threads forked posix_timer killed group pidfd queued blocked ordinary replaced debugged stopped"
+	for name := range strings.FieldsSeq(cases) {
+		scripts[name] = "exec /tmp/signals " + name
+	}
+	for name, script := range scripts {
+		t.Run(name, func(t *testing.T) {
+			command := shell("cd /work; " + script)
+			out, _ := run(t, box, command)
+			require.Equal(t, "0 failed, 0 wrong\n", out, "without the witness")
+			var stream strings.Builder
+			command.Kernel, command.Watch = &stream, []string{"/opt/oracle"}
+			out, _ = run(t, box, command)
+			require.Equal(t, "0 failed, 0 wrong\n", out)
+			require.NotContains(t, stream.String(), `"lost"`)
+		})
+	}
+}
+
 // BenchmarkObserver times five passes of GNU grep over 1,939 files of Go's source, with and without the kernel witness.
 func BenchmarkObserver(b *testing.B) {
 	inputs, recipe := imagestest.Inputs{}, build.Recipe{}

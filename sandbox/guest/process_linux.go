@@ -91,7 +91,7 @@ func (s *supervisor) launch(p *process) (unobserved string, err error) {
 	defer answers.Close()
 	_ = answers.SetReadDeadline(time.Now().Add(launchTimeout))
 	if p.command.Observe {
-		p.witness = witness.New(p.pid, p.command.Watch, p.command.CallVariable, &s.programs, &s.dials)
+		p.witness = witness.New(p.pid, p.command.Watch, p.command.CallVariable, &s.programs, &s.dials, &s.guard)
 	}
 	answer, fds, err := receiveFiles(answers)
 	if err != nil || len(answer) == 0 {
@@ -240,7 +240,7 @@ func (s *supervisor) await(p *process) (err error) {
 	}
 }
 
-// reap collects every dead child, the orphans of the whole container among them.
+// reap collects every dead child, the orphans of the whole container among them, and the news of the threads that the guard traces.
 func (s *supervisor) reap() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -250,6 +250,7 @@ func (s *supervisor) reap() {
 		if err != nil || pid <= 0 {
 			return
 		}
+		s.guard.Changed(pid, status)
 		if ended := s.sudoEndings[pid]; ended != nil && !status.Stopped() {
 			ended <- status
 			delete(s.sudoEndings, pid)

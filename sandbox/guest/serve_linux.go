@@ -28,6 +28,7 @@ type supervisor struct {
 	root    diskLimit // of the changes to a writable root
 	relay   int       // the PID that carries the stream on Kubernetes, else 0
 	dials   witness.Dials
+	guard   witness.SignalGuard
 	// These have a slot for each accepted connection.
 	connections, namedConnections chan struct{}
 	programs                      witness.Programs
@@ -69,6 +70,7 @@ func supervise(open opener) error {
 		sudoEndings: map[int]chan unix.WaitStatus{}, sudoCallers: map[int]int{},
 		namedConnections: make(chan struct{}, maxNamedConnections),
 	}
+	s.guard.Reap = s.reap
 	s.handleSignals()
 	if err := s.listenForMarkers(); err != nil {
 		return err

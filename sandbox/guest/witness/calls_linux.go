@@ -53,11 +53,7 @@ func calls() map[int32]decoder {
 		unix.SYS_SENDMSG:  func(c *call) { c.send(1) },
 		unix.SYS_SENDMMSG: func(c *call) { c.send(min(c.Args[2], 1024)) },
 
-		unix.SYS_PTRACE: func(c *call) {
-			if c.Args[0] == unix.PTRACE_ATTACH || c.Args[0] == unix.PTRACE_SEIZE {
-				c.takeControl(c.Args[1])
-			}
-		},
+		unix.SYS_PTRACE:            (*call).ptrace,
 		unix.SYS_PROCESS_VM_WRITEV: func(c *call) { c.takeControl(c.Args[0]) },
 		unix.SYS_PIDFD_GETFD:       losesTrack("take another's descriptor"),
 		unix.SYS_OPEN_BY_HANDLE_AT: losesTrack("open a file by its handle"),

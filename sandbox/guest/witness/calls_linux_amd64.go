@@ -29,3 +29,13 @@ func olderCalls() map[int32]decoder {
 func olderProbeCalls() map[int32]decoder {
 	return map[int32]decoder{unix.SYS_STAT: probe(cwd, 0, true), unix.SYS_LSTAT: probe(cwd, 0, false), unix.SYS_ACCESS: probe(cwd, 0, true)}
 }
+
+func positionOf(tid int) (position, error) {
+	var r unix.PtraceRegs
+	err := unix.PtraceGetRegs(tid, &r)
+	inCall := int64(r.Orig_rax) >= 0
+	return position{
+		pc: r.Rip, betweenCalls: !inCall, restarting: inCall && int64(r.Rax) == restartUnlessHandled,
+		call: systemCall{Number: int32(r.Orig_rax), Arch: nativeArch, Args: [6]uint64{r.Rdi, r.Rsi, r.Rdx, r.R10, r.R8, r.R9}},
+	}, err
+}

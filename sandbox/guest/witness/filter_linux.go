@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -33,7 +34,7 @@ func Install(probes bool) (int, error) {
 	if !linuxIsAtLeast(5, 8) {
 		return 0, errors.New("the kernel witness needs Linux 5.8 or later")
 	}
-	// From Linux 5.19 a signal need not interrupt a call that is being noted.
+	// From Linux 5.19 a signal need not interrupt a call that the observer has received. SignalGuard covers the time before that.
 	fd, errno := install(flags | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
 	if errno == unix.EINVAL {
 		fd, errno = install(flags)
@@ -82,6 +83,23 @@ func filter(probes bool) []unix.SockFilter {
 		load(offsetArgs + 2*8), jump(unix.BPF_JGT, maxComplaint, 1, 0), jump(unix.BPF_JGE, minComplaint, 1, 0), allow, notify,
 		jump(unix.BPF_JEQ, unix.SYS_WRITEV, 0, 4), load(offsetArgs), jump(unix.BPF_JEQ, 2, 1, 0), allow, notify,
 	}
+	// These calls are stopped only for the SignalGuard, and only for some signals.
+	onSignals := func(number int32, signalArg uint32, signals signalSet, first ...unix.SockFilter) {
+		tests := append(first, load(offsetArgs+signalArg*8))
+		for signal := range unix.Signal(65) {
+			if signals.has(signal) {
+				tests = append(tests, jump(unix.BPF_JEQ, uint32(signal), 0, 1), notify)
+			}
+		}
+		program = slices.Concat(program, []unix.SockFilter{jump(unix.BPF_JEQ, uint32(number), 0, uint8(len(tests)+1))}, tests)
+		program = append(program, allow)
+	}
+	// Without a new action it only asks for the old one. The address of an action is hardly ever a multiple of 4 GiB.
+	onSignals(unix.SYS_RT_SIGACTION, 0, routineSignals, load(offsetArgs+8), jump(unix.BPF_JEQ, 0, 0, 1), allow)
+	for _, number := range slices.Sorted(maps.Keys(signalArgs)) {
+		onSignals(number, signalArgs[number], sentSignals)
+	}
+	program = append(program, jump(unix.BPF_JEQ, unix.SYS_TIMER_CREATE, 0, 1), notify)
 	stopped := calls()
 	if probes {
 		// fstat is one of these with an empty path.
@@ -95,4 +113,34 @@ func filter(probes bool) []unix.SockFilter {
 		program = append(program, jump(unix.BPF_JEQ, uint32(number), 0, 1), notify)
 	}
 	return append(program, allow)
+}
+
+var widestFilter = sync.OnceValue(func() []unix.SockFilter { return filter(true) })
+
+// isNoted runs the filter on a call as the kernel does, and says whether the call is stopped.
+func isNoted(call systemCall) bool {
+	words := (*[unsafe.Sizeof(call) / 4]uint32)(unsafe.Pointer(&call))
+	var loaded uint32
+	for program := widestFilter(); ; {
+		step, passed := program[0], false
+		switch step.Code {
+		case unix.BPF_RET | unix.BPF_K:
+			return step.K == unix.SECCOMP_RET_USER_NOTIF
+		case unix.BPF_LD | unix.BPF_W | unix.BPF_ABS:
+			loaded = words[step.K/4]
+		case unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K:
+			passed = loaded == step.K
+		case unix.BPF_JMP | unix.BPF_JGT | unix.BPF_K:
+			passed = loaded > step.K
+		case unix.BPF_JMP | unix.BPF_JGE | unix.BPF_K:
+			passed = loaded >= step.K
+		case unix.BPF_JMP | unix.BPF_JSET | unix.BPF_K:
+			passed = loaded&step.K != 0
+		}
+		if passed {
+			program = program[1+int(step.Jt):]
+		} else {
+			program = program[1+int(step.Jf):]
+		}
+	}
 }

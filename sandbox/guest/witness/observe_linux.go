@@ -14,9 +14,14 @@ import (
 
 // notification is the kernel's struct seccomp_notif.
 type notification struct {
-	ID     uint64
-	PID    uint32 // of the thread
-	Flags  uint32
+	ID    uint64
+	PID   uint32 // of the thread
+	Flags uint32
+	systemCall
+}
+
+// systemCall is the kernel's struct seccomp_data, which is all that a filter sees.
+type systemCall struct {
 	Number int32
 	Arch   uint32
 	IP     uint64
@@ -47,6 +52,7 @@ type call struct {
 	notification
 	task   *task
 	rooted bool // absolute paths start at the directory too
+	again  bool // the caller is to make the call anew
 }
 
 const (
@@ -70,7 +76,7 @@ func (w *Witness) ObserveFor(listener, pid, caller int) {
 	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	decoders := calls()
 	maps.Copy(decoders, probeCalls())
-	c, proceed := new(call), &response{Flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+	c, answer := new(call), new(response)
 	for yielded := time.Now(); ; {
 		*c = call{observer: o}
 		if err := o.receive(&c.notification); errors.Is(err, io.EOF) {
@@ -80,8 +86,12 @@ func (w *Witness) ObserveFor(listener, pid, caller int) {
 			return
 		}
 		c.decode(decoders[c.Number])
-		proceed.ID = c.ID
-		for errors.Is(o.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(proceed)), unix.EINTR) {
+		*answer = response{ID: c.ID, Flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+		if c.again {
+			*answer = response{ID: c.ID, Error: restartAlways}
+		}
+		w.guard.received(int(c.PID))
+		for errors.Is(o.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(answer)), unix.EINTR) {
 		}
 		if time.Since(yielded) > yieldInterval {
 			runtime.Gosched()
@@ -118,6 +128,9 @@ func (o *observer) ioctl(request uintptr, argument unsafe.Pointer) error {
 
 func (c *call) decode(decoder decoder) {
 	if c.Number < 0 { // A tracer has cancelled it.
+		return
+	}
+	if c.Arch == nativeArch && c.guardAgainstSignals() {
 		return
 	}
 	if c.Arch != nativeArch || decoder == nil {

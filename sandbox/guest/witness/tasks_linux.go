@@ -160,13 +160,7 @@ func leaderOf(tid int) (int, error) {
 	if err := unix.Tgkill(tid, tid, 0); err == nil {
 		return tid, nil
 	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", tid))
-	if err != nil {
-		return 0, err
-	}
-	_, rest, _ := strings.Cut(string(status), "\nTgid:\t")
-	number, _, _ := strings.Cut(rest, "\n")
-	return strconv.Atoi(number)
+	return strconv.Atoi(procField(fmt.Sprintf("/proc/%d/status", tid), "Tgid"))
 }
 
 // recordProcess puts a process into the stream, after those of its ancestors that are not there yet.

@@ -72,6 +72,7 @@ type Witness struct {
 	callVariables []string // where a client puts the id of the call that a process serves, each as "NAME="
 	programs      *Programs
 	dials         *Dials
+	guard         *SignalGuard
 	watcher       watcher
 	chrooted      atomic.Bool // some process may have a root of its own
 	stop          chan struct{}
@@ -88,9 +89,9 @@ type Witness struct {
 
 // New starts the stream for a process that is yet to exec. Opens of the files under the watched
 // paths, which may be patterns, are reported.
-func New(root int, watched []string, callVariable string, programs *Programs, dials *Dials) *Witness {
+func New(root int, watched []string, callVariable string, programs *Programs, dials *Dials, guard *SignalGuard) *Witness {
 	w := &Witness{
-		root: root, programs: programs, dials: dials,
+		root: root, programs: programs, dials: dials, guard: guard,
 		stop: make(chan struct{}), recent: map[eventKey]struct{}{}, reasons: map[string]bool{},
 	}
 	w.callVariables = []string{"BELLJAR_CALL_ID="}
