@@ -28,15 +28,17 @@ func connect(t testing.TB) *client.Client {
 	return api
 }
 
-func TestConformance(t *testing.T) {
+func TestConformance(t *testing.T) { sandboxtest.Conformance(t, sandboxtest.Engine(t), lister(t)) }
+
+func lister(t *testing.T) func(context.Context) ([]sandboxtest.Listed, error) {
 	api := connect(t)
-	sandboxtest.Conformance(t, sandboxtest.Engine(t), func(ctx context.Context) (all []sandboxtest.Listed, err error) {
+	return func(ctx context.Context) (all []sandboxtest.Listed, err error) {
 		listed, err := api.ContainerList(ctx, container.ListOptions{All: true})
 		for _, c := range listed {
 			all = append(all, sandboxtest.Listed{Labels: c.Labels, Running: c.State == container.StateRunning})
 		}
 		return all, err
-	})
+	}
 }
 
 func BenchmarkContainer(b *testing.B) { sandboxtest.Benchmark(b, sandboxtest.Engine(b)) }

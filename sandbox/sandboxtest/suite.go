@@ -48,7 +48,7 @@ func Conformance(t *testing.T, engine sandbox.Runtime, list func(context.Context
 	})
 	t.Run("workspace on disk", func(t *testing.T) {
 		t.Parallel()
-		testWorkspaceOnDisk(t, engine, image)
+		testWorkspaceOnDisk(t, engine, image, slices.Contains(info.Enforced, "memory"))
 	})
 	for _, check := range conformance.Checks() {
 		t.Run(check.Name, func(t *testing.T) {
@@ -57,18 +57,25 @@ func Conformance(t *testing.T, engine sandbox.Runtime, list func(context.Context
 			if check.Limit != "" && slices.Contains(info.Enforced, check.Limit) != want {
 				t.Fatalf("the engine says that it enforces %v", info.Enforced)
 			}
-			if !want {
+			if slices.Contains(info.Delegated, check.Limit) {
 				return
 			}
 			seen, err := check.Run(t.Context(), engine, image)
+			if !want {
+				require.ErrorContains(t, err, "would ignore the limit on "+check.Limit)
+				return
+			}
 			require.NoError(t, err)
 			t.Log(seen)
 		})
 	}
 }
 
-func testWorkspaceOnDisk(t *testing.T, engine sandbox.Runtime, image sandbox.Image) {
-	limits := sandbox.Limits{Memory: 32 << 20, Workspace: 100 << 20}
+func testWorkspaceOnDisk(t *testing.T, engine sandbox.Runtime, image sandbox.Image, limitsMemory bool) {
+	limits := sandbox.Limits{Workspace: 100 << 20}
+	if limitsMemory {
+		limits.Memory = 32 << 20
+	}
 	spec := sandbox.Spec{Image: image, Limits: limits, WorkspaceOnDisk: true, Writable: []string{"/work/in"}}
 	box, err := sandbox.Open(t.Context(), engine, spec)
 	require.NoError(t, err)

@@ -120,7 +120,7 @@ func summarizeLock(cmd *cobra.Command, lock *protocol.Lock) {
 // Dispatch runs a batch with a progress display, and prints its trials.
 // The first Ctrl-C lets the running trials finish, and the second interrupts them.
 func (o *BatchOptions) Dispatch(cmd *cobra.Command, start func(context.Context) (*batch.Result, error)) error {
-	if err := requireLimits(cmd.Context(), o.Engine); err != nil {
+	if err := RequireLimits(cmd.Context(), o.Engine); err != nil {
 		return err
 	}
 	display := newDisplay(cmd.ErrOrStderr())

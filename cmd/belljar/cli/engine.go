@@ -153,8 +153,8 @@ func (o *engineOptions) openInsteadOfDocker(cmd *cobra.Command, failures error) 
 	return nil, sandbox.Info{}, failures
 }
 
-// requireLimits refuses an engine that would ignore one of a trial's limits, before a run has begun.
-func requireLimits(ctx context.Context, engine sandbox.Runtime) error {
+// RequireLimits refuses an engine that would ignore one of a trial's limits, before a run has begun.
+func RequireLimits(ctx context.Context, engine sandbox.Runtime) error {
 	info, err := engine.Info(ctx)
 	ignored := slices.DeleteFunc([]string{"cpus", "memory", "pids", "workspace"}, func(limit string) bool {
 		return slices.Contains(info.Enforced, limit) || slices.Contains(info.Delegated, limit)

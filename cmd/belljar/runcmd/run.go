@@ -74,6 +74,9 @@ func runRun(cmd *cobra.Command, file, reuseDir string, o *cli.BatchOptions) erro
 		_, faults := freeze.Prepare(file, false)
 		return errors.Join(faults, err)
 	}
+	if err := cli.RequireLimits(cmd.Context(), o.Engine); err != nil {
+		return err
+	}
 	info, err := o.Engine.Info(cmd.Context())
 	if err != nil {
 		return err
