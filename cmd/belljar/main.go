@@ -21,8 +21,9 @@ import (
 
 func main() { os.Exit(execute()) }
 
-// execute runs the command line and returns the exit code.
-func execute() int {
+// newRoot gives the command line's commands. Help lists each group in the order of use.
+func newRoot() *cobra.Command {
+	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:           "belljar",
 		Short:         "Run controlled experiments on coding agents",
@@ -40,14 +41,21 @@ func execute() int {
 	addGroup("Define and run:", runcmd.Commands()...)
 	addGroup("Inspect:", inspectcmd.Commands()...)
 	addGroup("Score and report:", scorecmd.Commands()...)
-	addGroup("Carry and exchange:", append(carrycmd.Commands(), imagecmd.Command())...)
+	addGroup("Move and exchange:", append(carrycmd.Commands(), imagecmd.Command())...)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())
 	})
-	verbose := root.PersistentFlags().Bool("verbose", false, "write a debug log to standard error")
+	root.AddCommand(helpTopics()...)
+	root.PersistentFlags().Bool("verbose", false, "write a debug log to standard error")
+	return root
+}
+
+// execute runs the command line and returns the exit code.
+func execute() int {
+	root := newRoot()
 	flushLog := func() {}
 	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
-		if *verbose {
+		if verbose, _ := root.PersistentFlags().GetBool("verbose"); verbose {
 			flushLog = debuglog.Enable(os.Stderr)
 			slog.Debug("command.started", "command", cmd.CommandPath(), "version", cli.Version())
 		}

@@ -27,7 +27,7 @@ func newBundle() *cobra.Command {
 	var options bundleOptions
 	cmd := &cobra.Command{
 		Use:   "bundle PROTOCOL --out FILE",
-		Short: "Write one file that runs an experiment on an offline node",
+		Short: "Write one file that runs a study on an offline machine",
 		Long: `Write one file with the lock, the inputs, the images and a belljar for the node.
 Private inputs and keys stay behind. With a paid model, the bundle's share of the budget is set aside now,
 and --node must name the one host that may spend it.
@@ -43,11 +43,11 @@ At home:      belljar merge RUN... --out MERGED`,
 	flags := cmd.Flags()
 	flags.StringVar(&options.Out, "out", "", "the new `FILE` to write")
 	flags.StringVar(&options.Node, "node", "",
-		"the `NAME` of the only host that may run it, as hostname prints it (needed for a paid model)")
-	flags.StringVar(&options.shard, "shard", "1/1", "hold only part `I/N` of the trials")
+		"the `NAME` of the only host that may run it; a paid model needs this, as hostname prints it")
+	flags.StringVar(&options.shard, "shard", "1/1", "include only part `I/N` of the trials")
 	flags.StringVar(&options.usd, "usd", "", "the bundle's share of the budget's `DOLLARS` (default: its trials' part)")
 	flags.IntVar(&options.Requests, "requests", 0, "the bundle's share of the budget's requests (default: its trials' part)")
-	flags.StringVar(&options.Program, "binary", "", "the belljar for the node, as a `FILE` (default: this one)")
+	flags.StringVar(&options.Program, "binary", "", "the belljar `FILE` to include (default: this one)")
 	cli.ArchFlag(cmd, &options.arch, "node's")
 	flags.StringVar(&options.lock, "lock", "", "refuse unless the lock has this `SHA256`")
 	cli.EngineFlags(cmd)

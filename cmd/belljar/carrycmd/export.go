@@ -39,9 +39,9 @@ func newExport() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&options.format, "format", "", "one of "+strings.Join(formats, ", "))
 	cmd.Flags().StringVar(&options.out, "out", "", "the file or folder to write")
-	cmd.Flags().BoolVar(&options.private, "with-private", false, "public: include oracles, rubrics and canaries")
-	cmd.Flags().StringArrayVar(&options.redact, "redact", nil, "public: also replace this text (can be repeated)")
-	cmd.Flags().StringArrayVar(&options.keep, "keep", nil, "public: replace nothing within this text (can be repeated)")
+	cmd.Flags().BoolVar(&options.private, "with-private", false, "include oracles, rubrics and canaries in a public copy")
+	cmd.Flags().StringArrayVar(&options.redact, "redact", nil, "also redact this text in a public copy (can be repeated)")
+	cmd.Flags().StringArrayVar(&options.keep, "keep", nil, "never redact this text in a public copy (can be repeated)")
 	cli.JSONFlag(cmd)
 	cli.CompleteFlag(cmd, "format", formats)
 	return cmd

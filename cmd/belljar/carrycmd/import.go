@@ -16,8 +16,8 @@ func newImport() *cobra.Command {
 	var o importer.Options
 	cmd := &cobra.Command{
 		Use:   "import FILE... --out RUN",
-		Short: "Make a run of traces that were captured elsewhere",
-		Long: "Make a run of traces that were captured elsewhere, one trial a file: Claude Code's stream-json and\n" +
+		Short: "Make a run from traces that were captured elsewhere",
+		Long: "Make a run from traces that were captured elsewhere, one trial a file: Claude Code's stream-json and\n" +
 			"transcripts, Codex's exec --json and rollouts, the other clients' streams, mini-swe-agent's trajectories\n" +
 			"and ATIF. Inspect's logs give one trial a sample. A folder is searched for them all.",
 		Example: "  belljar import ~/.claude/projects/-work --out run\n  belljar import events.jsonl --strict --out run",

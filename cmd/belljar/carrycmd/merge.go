@@ -18,7 +18,7 @@ func newMerge() *cobra.Command {
 	var options bundle.MergeOptions
 	cmd := &cobra.Command{
 		Use:   "merge [PROTOCOL] SHARD... --out RUN",
-		Short: "Bring the runs of bundles home into one run",
+		Short: "Combine the runs of bundles into one run",
 		Long: `Verify the runs of bundles, make one run of them, and settle their shares of the budget.
 The checks, graders and audit rules that need private inputs run now. The shards stay as they are.
 

@@ -42,7 +42,7 @@ func DispatchFlags(cmd *cobra.Command) *BatchOptions {
 	EngineFlags(cmd)
 	flags := cmd.Flags()
 	flags.IntVar(&o.Parallel, "parallel", 1, "how many trials run at once")
-	flags.StringVar(&o.Lock, "lock", "", "the lock's exact `SHA256`, which confirms a paid run")
+	flags.StringVar(&o.Lock, "lock", "", "confirm a paid run with the `SHA256` that freeze printed")
 	JSONFlag(cmd)
 	return o
 }
@@ -50,10 +50,10 @@ func DispatchFlags(cmd *cobra.Command) *BatchOptions {
 // BatchFlags is DispatchFlags with those that pick trials and number their attempts.
 func BatchFlags(cmd *cobra.Command) *BatchOptions {
 	o, flags := DispatchFlags(cmd), cmd.Flags()
-	flags.StringSliceVar(&o.Only, "only", nil, "dispatch only these `TRIALS`: ids, patterns such as '*.baseline.1', tasks or arms")
-	flags.StringVar(&o.Stage, "stage", "", "dispatch only the stage with this `NAME`")
-	flags.StringVar(&o.Release, "reason", "", "release the held --stage, and record this `TEXT` as the reason")
-	flags.IntVar(&o.Attempt, "attempt", 0, "give the attempts the number `N`, which no run of this lock may have used")
+	flags.StringSliceVar(&o.Only, "only", nil, "run only these `TRIALS`; give ids, patterns such as '*.baseline.1', tasks or arms")
+	flags.StringVar(&o.Stage, "stage", "", "run only the stage with this `NAME`")
+	flags.StringVar(&o.Release, "reason", "", "start the waiting --stage, and record this `TEXT` as the reason")
+	flags.IntVar(&o.Attempt, "attempt", 0, "number the attempts `N`; no other run of this lock may have used that number")
 	return o
 }
 

@@ -21,8 +21,8 @@ import (
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "image",
-		Short: "Build, inspect, compare, carry and prune images",
-		Long: `Build, inspect, compare, carry and prune the images that trials run in.
+		Short: "Build, inspect, compare, move and remove images",
+		Long: `Build, inspect, compare, move and remove the images that trials run in.
 
 A TARGET is a protocol, a lock, a run, a bundle, an export, or the digest of an image in the cache (its first digits will do).`,
 		Args: cobra.NoArgs,
@@ -140,7 +140,7 @@ func runExport(cmd *cobra.Command, target string, options exportOptions) error {
 func newImport() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "import FILE",
-		Short:   "Take the images of an export or of a bundle into the cache",
+		Short:   "Load the images of an export or bundle into the cache",
 		Example: "  belljar image import images.tar\n  belljar replay run locks.baseline.1",
 		Args:    cli.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -27,7 +27,8 @@ Name any run that you have moved or copied here: it is then known from now on.`,
 		RunE:    func(cmd *cobra.Command, args []string) error { return runPrune(cmd, args, options) },
 	}
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only say what would be removed")
-	cmd.Flags().BoolVar(&options.RunsOnly, "runs-only", false, "also remove the images that only a lock or an imported file needs")
+	cmd.Flags().BoolVar(&options.RunsOnly, "runs-only", false,
+		"keep only the images that runs need; those of locks and imported files go too")
 	cli.EngineFlags(cmd)
 	cli.JSONFlag(cmd)
 	return cmd

@@ -52,8 +52,8 @@ type targetOptions struct {
 }
 
 func (o *targetOptions) flags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&o.task, "task", "", "only the subject's image for this task")
-	cmd.Flags().StringVar(&o.arm, "arm", "", "only the subject's image for this arm")
+	cmd.Flags().StringVar(&o.task, "task", "", "use only this task's image")
+	cmd.Flags().StringVar(&o.arm, "arm", "", "use only this arm's image")
 	cli.EngineFlags(cmd)
 }
 

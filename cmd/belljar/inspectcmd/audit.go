@@ -34,7 +34,7 @@ func newAudit() *cobra.Command {
 	var options auditOptions
 	cmd := &cobra.Command{
 		Use:   "audit RUN [TRIAL...]",
-		Short: "Apply contamination rules again, as a new record",
+		Short: "Look for contamination again, and record the new verdicts",
 		Long: "Audit reads only the run's evidence. Without flags it applies the frozen rules. The new verdicts are\n" +
 			"appended and the earlier ones stay on record. A trial's status never changes.",
 		Example: "  belljar audit run --rules stricter.yaml\n  belljar audit imported --forbid network,git,install\n" +
@@ -48,11 +48,11 @@ func newAudit() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.rules, "rules", "",
-		"use the rules in `FILE` in place of the frozen ones: a protocol, or only its audit section")
-	flags.StringSliceVar(&options.Forbid, "forbid", nil, "also forbid these `RULES`: "+strings.Join(audit.Forbiddable(), ", "))
+		"use the rules in this `FILE` instead; give a protocol, or only its audit section")
+	flags.StringSliceVar(&options.Forbid, "forbid", nil, "also forbid these `RULES`; choose from "+strings.Join(audit.Forbiddable(), ", "))
 	flags.StringArrayVar(&options.ForbidPaths, "forbid-path", nil, "also forbid this `PATH`")
 	flags.StringArrayVar(&options.allowEvents, "allow-event", nil,
-		"read the client's stream with this further event `SHAPE`, a JSON object")
+		"also accept client events of this `SHAPE`; give a JSON object of their fields")
 	flags.BoolVar(&options.dryRun, "dry-run", false, "show the result and record nothing")
 	cli.JSONFlag(cmd)
 	cli.CompleteFlag(cmd, "forbid", audit.Forbiddable())

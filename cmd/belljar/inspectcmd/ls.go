@@ -10,7 +10,7 @@ import (
 func newLs() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "ls RUN",
-		Short:   "List the trials of a run in dispatch order",
+		Short:   "List the trials of a run",
 		Example: "  belljar ls run\n  belljar ls run --json | jq '.[] | select(.verdict != \"clean\") | .id'",
 		Args:    cli.Arguments(1, 1),
 		RunE:    runLs,

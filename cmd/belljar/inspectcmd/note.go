@@ -32,7 +32,7 @@ func newNote() *cobra.Command {
 	var options noteOptions
 	cmd := &cobra.Command{
 		Use:   "note RUN [TEXT]",
-		Short: "Add a protocol note that every report carries",
+		Short: "Add a permanent note that every report shows",
 		Long: "A note records a deviation, an early unblinding or anything else that a reader should know.\n" +
 			"It can never be edited or removed. A TEXT of - is read from standard input. Without TEXT, the notes are listed.",
 		Example: "  belljar note run \"One scorer saw the arms before marking.\" --kind unblinding\n  belljar note run",

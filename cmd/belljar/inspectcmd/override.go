@@ -23,7 +23,7 @@ func newOverride() *cobra.Command {
 	var options overrideOptions
 	cmd := &cobra.Command{
 		Use:   "override RUN TRIAL VERDICT --reason TEXT",
-		Short: "Record a person's verdict on a trial's contamination",
+		Short: "Replace the audit's verdict on a trial with your own",
 		Long: "The override is appended with its reason, and every report lists it. The audit's verdict and findings\n" +
 			"stay on record. It stands until the next override, or until an audit reaches another verdict.",
 		Example: "  belljar override run locks.baseline.1 clean --reason \"The search listed the folder and opened nothing in it.\"",

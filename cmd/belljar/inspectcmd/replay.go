@@ -33,9 +33,9 @@ type replayFlags struct {
 }
 
 func (o *replayFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&o.from, "from", "", "a bundle or exported image `FILE` that holds the run's images, if this machine lacks them")
+	cmd.Flags().StringVar(&o.from, "from", "", "take missing images from this `FILE`; give a bundle or an export")
 	cmd.Flags().StringVar(&o.image, "image", "",
-		"another `IMAGE` for the subject: a protocol, a run, a bundle, an exported image, a digest, or a base as NAME:TAG or an archive")
+		"use another `IMAGE` for the subject; give a protocol, a run, a bundle, an export, a digest, NAME:TAG or an archive")
 	cli.EngineFlags(cmd)
 }
 
@@ -49,7 +49,7 @@ func newReplay() *cobra.Command {
 	var o replayOptions
 	cmd := &cobra.Command{
 		Use:   "replay RUN [TRIAL]",
-		Short: "Run a trial's tools again on the recorded responses, and compare",
+		Short: "Run a trial again from its recorded model responses, and compare the results",
 		Long: `Start a trial's image and client again and serve it the recorded model responses: no key, no provider, no cost.
 Each call's result, the final workspace and the answer are compared with the record.
 Exit 0 means the same. Exit 1 shows the first difference. The run is not changed.`,
@@ -59,7 +59,7 @@ Exit 0 means the same. Exit 1 shows the first difference. The run is not changed
 		RunE:              func(cmd *cobra.Command, args []string) error { return runReplay(cmd, args, o) },
 	}
 	cmd.Flags().BoolVar(&o.all, "all", false, "replay every trial that has run")
-	cmd.Flags().IntVar(&o.parallel, "parallel", 1, "with --all, how many trials to replay at once")
+	cmd.Flags().IntVar(&o.parallel, "parallel", 1, "how many trials run at once")
 	cli.JSONFlag(cmd)
 	o.add(cmd)
 	return cmd

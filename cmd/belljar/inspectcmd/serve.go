@@ -22,7 +22,7 @@ type serveOptions struct {
 
 func serveFlags(cmd *cobra.Command, options *serveOptions) {
 	cmd.Flags().StringVar(&options.listen, "listen", defaultListen, "the `address` to serve on")
-	cmd.Flags().StringArrayVar(&options.hosts, "allow-host", nil, "a further `name` by which visitors reach the server")
+	cmd.Flags().StringArrayVar(&options.hosts, "allow-host", nil, "accept this host `name` too")
 }
 
 // serve prints the address and serves pages until it is interrupted.

@@ -33,7 +33,7 @@ func newShell() *cobra.Command {
 	var o shellOptions
 	cmd := &cobra.Command{
 		Use:   "shell RUN TRIAL --at-call N [-- CMD...]",
-		Short: "Open a shell on a trial's workspace as it stood just after a call",
+		Short: "Open a shell in a trial's container as it was after a tool call",
 		Long: `Replay a trial until just after call N, or with 0 to its start, and open a shell in its container,
 as the subject and offline. With -- CMD, run that instead. The exit code is the command's. The run is not changed.`,
 		Example: "  belljar shell run locks.baseline.1 --at-call 3\n" +

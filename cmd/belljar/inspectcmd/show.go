@@ -39,10 +39,10 @@ func newShow() *cobra.Command {
 		RunE:              func(cmd *cobra.Command, args []string) error { return runShow(cmd, args[0], args[1], options) },
 	}
 	flags := cmd.Flags()
-	flags.IntVar(&options.call, "call", 0, "only call `N`, in full; with --raw, the response that asked for it")
-	flags.IntVar(&options.attempt, "attempt", 0, "attempt `N` instead of the latest")
-	flags.IntVar(&options.session, "session", 0, "only session `N`")
-	flags.BoolVar(&options.full, "full", false, "shorten nothing")
+	flags.IntVar(&options.call, "call", 0, "show only call `N`, in full; with --raw, the response that asked for it")
+	flags.IntVar(&options.attempt, "attempt", 0, "show attempt `N` instead of the latest")
+	flags.IntVar(&options.session, "session", 0, "show only session `N`")
+	flags.BoolVar(&options.full, "full", false, "do not shorten long texts")
 	flags.BoolVar(&options.raw, "raw", false, "print the client's own output")
 	flags.StringVar(&options.stream, "stream", "", "print this stream: stdout, stderr or kernel")
 	flags.IntVar(&options.request, "request", 0, "print request `N` as the model saw it")

@@ -20,7 +20,7 @@ func newVerify() *cobra.Command {
 	var seal string
 	cmd := &cobra.Command{
 		Use:   "verify RUN",
-		Short: "Check that a run is whole, and derive its counts again",
+		Short: "Check that a run's evidence is unchanged and supports its results",
 		Long: "Verify works offline. It names each piece that was changed, removed, added or reordered, and derives\n" +
 			"every trial again from the raw bytes. Only --seal shows that this is the run that someone cited.\n" +
 			"Where an earlier release recorded a result that today's rules would not give, it shows both, and the run still verifies.",
@@ -28,7 +28,7 @@ func newVerify() *cobra.Command {
 		Args:    cli.Arguments(1, 1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return runVerify(cmd, args[0], seal) },
 	}
-	cmd.Flags().StringVar(&seal, "seal", "", "require this seal, or this later head")
+	cmd.Flags().StringVar(&seal, "seal", "", "require the run to have this seal; the hash of a later record will do too")
 	cli.JSONFlag(cmd)
 	return cmd
 }

@@ -21,21 +21,21 @@ func newCheck() *cobra.Command {
 	var reuseDir string
 	cmd := &cobra.Command{
 		Use:   "check PROTOCOL",
-		Short: "Validate a protocol and show its plan and worst-case cost",
+		Short: "Validate a protocol, and show its trials and their highest possible cost",
 		Long: `Validate a protocol, and show its plan, how its arms differ, its worst-case cost and what
 its design can show. It also looks through all that a subject can see for the text of oracles,
 canaries, .git and agents' instruction files. It starts no trial and writes no lock.
 What it calls a leak is refused by freeze, run and bundle.
 
-It exits 2 for a faulty protocol, and 1 if it finds a leak or the protocol has drifted from
-the lock of a paid run.`,
+It exits 2 for a faulty protocol, and 1 if it finds a leak or the protocol no longer
+matches the lock of a paid run.`,
 		Example:           "  belljar check belljar.yaml",
 		Args:              cli.Arguments(1, 1),
 		ValidArgsFunction: cli.CompleteProtocol,
 		RunE:              func(cmd *cobra.Command, args []string) error { return runCheck(cmd, args[0], reuseDir, build) },
 	}
-	cmd.Flags().BoolVar(&build, "build", false, "build the images that no lock pins yet, so that they are scanned too")
-	cmd.Flags().StringVar(&reuseDir, "reuse", "", "show what a run would take over from this earlier `RUN`, and what the rest costs")
+	cmd.Flags().BoolVar(&build, "build", false, "build missing images, to scan them for leaks too")
+	cmd.Flags().StringVar(&reuseDir, "reuse", "", "show which trials of this `RUN` could be reused, and what the rest would cost")
 	cli.EngineFlags(cmd)
 	cli.JSONFlag(cmd)
 	return cmd

@@ -20,7 +20,7 @@ func newDoctor() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Test that this machine can run trials, and hold them to their limits",
+		Short: "Test that this machine can isolate trials and enforce their limits",
 		Long: "Doctor starts small containers and tests their isolation and limits from the inside.\n" +
 			"It needs no protocol, no key and no download.",
 		Example: "  belljar doctor\n  belljar doctor --engine containerd --all",
@@ -28,7 +28,7 @@ func newDoctor() *cobra.Command {
 		RunE:    func(cmd *cobra.Command, _ []string) error { return runDoctor(cmd, all) },
 	}
 	cli.EngineFlags(cmd)
-	cmd.Flags().BoolVar(&all, "all", false, "run the whole conformance suite, not only its quick part")
+	cmd.Flags().BoolVar(&all, "all", false, "run the slow tests too")
 	cli.JSONFlag(cmd)
 	return cmd
 }

@@ -32,7 +32,7 @@ type forkOptions struct {
 func newFork() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fork RUN TRIAL --at-call N --out RUN",
-		Short: "Replay a trial to a call, and let the model go on from there",
+		Short: "Replay a trial up to a tool call, and let the model continue from there",
 		Long: `Replay a trial until just after call N, and let the model go on from there, in a new run.
 Only what follows the call is paid for. With several calls, the report plots the pass rate by call.
 
@@ -45,11 +45,11 @@ A trial whose replay differs in substance from the record ends before it pays fo
 	}
 	o := &forkOptions{BatchOptions: cli.DispatchFlags(cmd)}
 	flags := cmd.Flags()
-	flags.IntSliceVar(&o.Calls, "at-call", nil, "the `CALLS` after which to go on, such as 4 or 0,4,8; 0 is the start")
-	flags.IntVar(&o.Repetitions, "repetitions", 1, "how many trials go on from each call")
-	flags.StringVar(&o.Say, "say", "", "give the model this `TEXT` as a user's message, straight after the call's result")
-	flags.StringVar(&o.Model, "model", "", "go on with the model of this `NAME`, at the same provider")
-	flags.StringVar(&o.price, "price", "", "the `PRICE` of a --model that has none, as a protocol writes it: '{input: 3, output: 15, …}'")
+	flags.IntSliceVar(&o.Calls, "at-call", nil, "the `CALLS` after which to continue, such as 4 or 0,4,8; 0 is the start")
+	flags.IntVar(&o.Repetitions, "repetitions", 1, "how many trials continue from each call")
+	flags.StringVar(&o.Say, "say", "", "send this `TEXT` as a user's message; it follows the call's result")
+	flags.StringVar(&o.Model, "model", "", "continue with the same provider's model of this `NAME`")
+	flags.StringVar(&o.price, "price", "", "the `PRICE` of an unknown --model; write it as in a protocol: '{input: 3, output: 15, …}'")
 	flags.StringVar(&o.Out, "out", "", "the new folder for the `RUN`'s evidence")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return runFork(cmd, args[0], args[1], o) }
 	return cmd

@@ -20,7 +20,7 @@ func newFreeze() *cobra.Command {
 	var options freezeOptions
 	cmd := &cobra.Command{
 		Use:   "freeze PROTOCOL",
-		Short: "Resolve every input to a hash and write the lock",
+		Short: "Pin every input of a protocol by its hash, in a lock file",
 		Long: `Resolve every input to a hash, build the images, plan the trials, and write the lock
 beside the protocol. It prints the lock's SHA-256, which a paid run takes as --lock.
 It refuses a protocol in which a subject could see an oracle or a canary: see belljar check.
@@ -31,7 +31,8 @@ An existing lock keeps its images, seed and supervisor until --update.`,
 		ValidArgsFunction: cli.CompleteProtocol,
 		RunE:              func(cmd *cobra.Command, args []string) error { return runFreeze(cmd, args[0], options) },
 	}
-	cmd.Flags().BoolVar(&options.update, "update", false, "resolve the images, seed and supervisor anew")
+	cmd.Flags().BoolVar(&options.update, "update", false,
+		"keep nothing that the existing lock pins; that includes images, versions, recordings and the seed")
 	cli.ArchFlag(cmd, &options.arch, "images'")
 	cli.EngineFlags(cmd)
 	cli.JSONFlag(cmd)

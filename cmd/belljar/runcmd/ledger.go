@@ -29,7 +29,7 @@ func newLedger() *cobra.Command {
 	var o ledgerOptions
 	cmd := &cobra.Command{
 		Use:   "ledger [BUDGET]",
-		Short: "Show what each budget has spent; raise or review one",
+		Short: "Show what each budget has spent",
 		Long: "Show what each budget has spent, or one budget in full. BUDGET is a budget's id or a protocol file.\n" +
 			"The ledgers are outside every run, in the state folder that BELLJAR_HOME moves.",
 		Example: "  belljar ledger\n  belljar ledger belljar.yaml\n" +
@@ -56,7 +56,7 @@ func newLedger() *cobra.Command {
 				return showLedger(cmd, args[0], func(l *ledger.Ledger) error { return do(cmd, l, args) })
 			},
 		}
-		sub.Flags().StringVar(&o.reason, "reason", "", "why, for the record")
+		sub.Flags().StringVar(&o.reason, "reason", "", "the reason to record")
 		cli.JSONFlag(sub)
 		cmd.AddCommand(sub)
 		return sub
@@ -66,7 +66,7 @@ func newLedger() *cobra.Command {
 	})
 	raise.Flags().StringVar(&o.usd, "usd", "", "the new total of dollars")
 	raise.Flags().IntVar(&o.requests, "requests", 0, "the new total of requests")
-	addChange("review BUDGET", "Record that the charges in doubt were looked at, so that paid runs can start again", 1,
+	addChange("review BUDGET", "Record that you have checked uncertain charges, so that paid runs can start again", 1,
 		func(cmd *cobra.Command, l *ledger.Ledger, _ []string) error {
 			charges, err := l.Review(o.reason)
 			for _, charge := range charges {
@@ -77,7 +77,7 @@ func newLedger() *cobra.Command {
 			}
 			return err
 		})
-	addChange("return BUDGET SHARE", "Give back what is left of the share of a bundle that will run no more", 2,
+	addChange("return BUDGET SHARE", "Return an abandoned bundle's unspent share to the budget", 2,
 		func(_ *cobra.Command, l *ledger.Ledger, args []string) error {
 			_, err := l.SettleShare(args[1], ledger.Report{Final: true}, o.reason)
 			return err

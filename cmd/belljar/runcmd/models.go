@@ -16,7 +16,7 @@ import (
 func newModels() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "models",
-		Short: "List the models that need no price, with their rates and limits",
+		Short: "List the models whose prices and limits belljar knows",
 		Long: "List the models that belljar knows. Rates are in USD per million tokens.\n" +
 			"Each row was read from its source, and none was checked against a bill. model.price overrides a row.",
 		Example: "  belljar models\n  belljar models --json",

@@ -51,7 +51,7 @@ func newPower() *cobra.Command {
 	var o powerOptions
 	cmd := &cobra.Command{
 		Use:   "power PROTOCOL",
-		Short: "Say how many tasks and repetitions find an effect, and what they cost",
+		Short: "Estimate the tasks, repetitions and money needed to detect an effect",
 		Long: `Say how likely the protocol is to find an effect of a given size, how many tasks and repetitions
 would find it, and what they would cost. An effect is found when its 95% interval excludes 0 or,
 under a stopping rule, when the candidate wins. It starts no trial.
@@ -64,13 +64,13 @@ Without it, the score is taken to be 0 or 1, and the flags state the assumptions
 		RunE:              func(cmd *cobra.Command, args []string) error { return runPower(cmd, args[0], o) },
 	}
 	flags := cmd.Flags()
-	flags.Float64Var(&o.effect, "effect", 0.1, "the candidate's mean less the baseline's; 0.1 is ten points of a pass rate")
+	flags.Float64Var(&o.effect, "effect", 0.1, "the difference in mean score to detect; 0.1 is ten points of a pass rate")
 	flags.Float64Var(&o.power, "power", 0.8, "the wanted chance of finding the effect")
 	flags.StringVar(&o.pilot, "pilot", "", "measure the noise and the cost in this `RUN`")
 	flags.StringVar(&o.score, "score", "", "the pilot's score to read (default: its primary one)")
 	flags.Float64Var(&o.Baseline, "baseline", 0.5, "the baseline's pass rate")
-	flags.Float64Var(&o.TaskShare, "task-share", 0.3, "the share of the scores' variance that comes from the tasks' difficulty")
-	flags.Float64Var(&o.EffectSpread, "effect-spread", 0.15, "the standard deviation of the effect from task to task")
+	flags.Float64Var(&o.TaskShare, "task-share", 0.3, "the share of variance due to task difficulty")
+	flags.Float64Var(&o.EffectSpread, "effect-spread", 0.15, "the effect's standard deviation across tasks")
 	flags.Float64Var(&o.usd, "usd-per-trial", 0, "the cost of a trial (default: the pilot's mean, or else the protocol's worst case)")
 	cli.JSONFlag(cmd)
 	return cmd

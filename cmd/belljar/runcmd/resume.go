@@ -14,10 +14,10 @@ import (
 func newResume() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resume RUN",
-		Short: "Go on with a run after a stop, or release a held stage",
-		Long: `Go on with a run after a stop, or release a held stage.
+		Short: "Continue a stopped run, or start a stage that waits for you",
+		Long: `Continue a stopped run, or start a stage that waits for you.
 
-Finished trials are skipped. One that was cut is continued: its recorded responses are
+Finished trials are skipped. One that was cut off is continued: its recorded responses are
 replayed at no cost, and then its model goes on. If only a check was lost, only that runs
 again. With model.retries: 0 no trial is continued. Only the run's own lock and inputs are read.`,
 		Example: "  belljar resume run\n  belljar resume run --stage main --reason 'the control answers are sound'",

@@ -21,23 +21,23 @@ import (
 func newRun() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run PROTOCOL|BUNDLE --out RUN",
-		Short: "Run a protocol's trials, or a bundle's, each in a fresh offline container",
-		Long: `Run a protocol's trials, or a bundle's, each in a fresh offline container.
+		Short: "Run the trials of a protocol or bundle, each in a fresh container",
+		Long: `Run the trials of a protocol or bundle, each in a fresh container.
 
-A scripted run freezes by itself. A paid run needs --lock with the hash that
+A run on the scripted model writes its own lock. A paid run needs --lock with the hash that
 "belljar freeze" printed, or a confirmation at a terminal.
 
 With --reuse, it takes over every trial of an earlier run whose set-up is unchanged, and
 runs only the rest. "belljar check --reuse" shows first which those are.
 
-The first Ctrl-C stops dispatch and lets running trials finish. The second interrupts them.`,
+After the first Ctrl-C no further trial starts, and running ones finish. The second interrupts them.`,
 		Example:           "  belljar run belljar.yaml --out run --parallel 4\n  belljar run belljar.yaml --out larger --reuse run",
 		ValidArgsFunction: cli.CompleteProtocol,
 		Args:              cli.Arguments(1, 1),
 	}
 	options := cli.BatchFlags(cmd)
 	cmd.Flags().StringVar(&options.Out, "out", "", "the new folder for the `RUN`'s evidence")
-	earlier := cmd.Flags().String("reuse", "", "take over the trials of this earlier `RUN` whose set-up is unchanged")
+	earlier := cmd.Flags().String("reuse", "", "reuse this `RUN`'s trials where their set-up is unchanged")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return runRun(cmd, args[0], *earlier, options) }
 	return cmd
 }

@@ -22,7 +22,7 @@ type taskRow struct {
 func newTasks() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tasks PROTOCOL",
-		Short: "List the tasks that run, and why the others are left out",
+		Short: "List a protocol's tasks, and say why any are left out",
 		Long: `List a protocol's tasks with their warnings, and each task of its Harbor data set that is left out, with the reason.
 Whether a task's image builds and its tests pass their controls is known once the protocol is frozen.`,
 		Example:           "  belljar tasks belljar.yaml",

@@ -22,7 +22,7 @@ func newAdjudicate() *cobra.Command {
 	options := adjudicateOptions{sheetOptions: sheetOptions{by: blind.Labeller{Adjudicator: true}}}
 	cmd := &cobra.Command{
 		Use:   "adjudicate RUN [SHEET]",
-		Short: "List what scorers differ on, or import rulings",
+		Short: "List the marks on which scorers disagree, or import rulings on them",
 		Long: `List the items on which scorers differ. With --out, write their packets, still blind, with each
 scorer's mark and an empty sheet. With SHEET, import rulings. The original marks are always kept.`,
 		Example: "  belljar adjudicate run --out disputes\n  belljar view disputes\n  belljar adjudicate run disputes/sheet.csv --by third",
@@ -31,8 +31,8 @@ scorer's mark and an empty sheet. With SHEET, import rulings. The original marks
 	}
 	cmd.Flags().StringVar(&options.out, "out", "", "write the disputed packets to this new `folder`")
 	cmd.Flags().StringVar(&options.by.Name, "by", "", "who ruled (default: the `name` in the sheet, or else the file's)")
-	cmd.Flags().StringVar(&options.by.Model, "model-labelled", "", "the rulings are this `model`'s")
-	cmd.Flags().BoolVar(&options.partial, "partial", false, "let the sheet leave some disputes open")
+	cmd.Flags().StringVar(&options.by.Model, "model-labelled", "", "record that this `model` filled in the sheet")
+	cmd.Flags().BoolVar(&options.partial, "partial", false, "accept an incomplete sheet")
 	cli.JSONFlag(cmd)
 	return cmd
 }

@@ -23,18 +23,19 @@ func newBlind() *cobra.Command {
 	var options blindOptions
 	cmd := &cobra.Command{
 		Use:   "blind RUN --out DIR",
-		Short: "Write packets for scorers who must not learn the arms",
+		Short: "Write each answer into a packet for scorers, with its arm hidden",
 		Long: `Write each answer with its task, rubric, oracle and sources under a random id, and an empty
-sheet. The key stays in the run. A second call gives the same ids, so several scorers can share them.
+sheet. Only the run knows each id's trial. A second call gives the same ids, so several scorers can share them.
 
 A run whose protocol has no rubric, or that was imported, is marked by --rubric or else by one
-question: does the answer do what the task asks? Such marks are post hoc.`,
+question: does the answer do what the task asks? The report says that such a rubric was chosen afterwards.`,
 		Example: "  belljar blind run --out packets\n  belljar view packets\n  belljar score run packets/sheet.csv --scorer first",
 		Args:    cli.Arguments(1, 1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return runBlind(cmd, args[0], options) },
 	}
 	cmd.Flags().StringVar(&options.out, "out", "", "the new `folder` to write")
-	cmd.Flags().StringVar(&options.rubric, "rubric", "", "a YAML `file` with criteria, marks and flags, for a run that has none")
+	cmd.Flags().StringVar(&options.rubric, "rubric", "",
+		"take the rubric from this `file`; it is YAML with criteria, marks and flags, for a run that has none")
 	cmd.Flags().StringSliceVar(&options.show, "show", nil, "also show these `PARTS` of the work: "+strings.Join(blind.Showable, ", "))
 	cli.CompleteFlag(cmd, "show", blind.Showable)
 	cli.JSONFlag(cmd)

@@ -37,7 +37,7 @@ Without --rules, show the frozen graders' scores and add nothing.`,
 		RunE:    func(cmd *cobra.Command, args []string) error { return runGrade(cmd, args[0], options) },
 	}
 	cmd.Flags().StringVar(&options.rules, "rules", "",
-		"a YAML `file` with the keys grade, tasks.NAME.grade and checks, or an edited protocol")
+		"grade by this `file`; give an edited protocol, or only its keys grade, tasks.NAME.grade and checks")
 	cmd.Flags().IntVar(&options.parallel, "parallel", 1, "how many evaluators run at once")
 	cli.EngineFlags(cmd)
 	cli.JSONFlag(cmd)

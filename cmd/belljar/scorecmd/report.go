@@ -36,17 +36,17 @@ func newReport() *cobra.Command {
 		Use:   "report RUN",
 		Short: "Give the decision, the scores and the limits of the evidence",
 		Long: `With no flag it prints a summary that fits a screen. The same run always gives the same bytes.
-A report names the journal head that it was made at,
-and --check confirms a published copy against that head, whatever was added later.
-Of a report that an earlier release wrote, it confirms the head and shows what would read differently today.`,
+A report names the last record of the run that it covers. --check compares a published copy with the run
+up to that record, whatever was added later. For a report that an earlier release wrote,
+it confirms that record and shows what would read differently today.`,
 		Example: "  belljar report run\n  belljar report run --out report.html\n  belljar report run --check report.html",
 		Args:    cli.Arguments(1, 1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return runReport(cmd, args[0], options) },
 	}
 	cmd.Flags().StringVar(&options.format, "format", "", "text, markdown, json or html (default: by the extension of --out, or else text)")
 	cmd.Flags().StringVar(&options.out, "out", "", "write to this `file`")
-	cmd.Flags().StringVar(&options.check, "check", "", "confirm the report in this `file`")
-	cmd.Flags().BoolVar(&options.full, "full", false, "print the whole report, and not only what fits a screen")
+	cmd.Flags().StringVar(&options.check, "check", "", "check that the report in this `file` matches the run")
+	cmd.Flags().BoolVar(&options.full, "full", false, "print the whole report")
 	cmd.Flags().BoolVar(&options.exitCode, "exit-code", false, "exit 1 unless the decision is pass")
 	cli.JSONFlag(cmd)
 	cli.CompleteFlag(cmd, "format", []string{"text", "markdown", "json", "html"})

@@ -41,7 +41,7 @@ func newScan() *cobra.Command {
 		Long: `Have a model read each trace, without its arm, and answer yes-or-no questions with quotes that belljar
 checks. The answers are model-labelled. The report counts them by arm, and they change no verdict or score.
 
-The ready questions are ` + strings.Join(scan.ReadyNames(), ", ") + `.
+The built-in questions are ` + strings.Join(scan.ReadyNames(), ", ") + `.
 
 The model is the run's scorer or else its own model, under the run's budget. Its sessions are kept in RUN.scans.
 After a stop, give the same command again: nothing is paid for twice.`,
@@ -51,13 +51,13 @@ After a stop, give the same command again: nothing is paid for twice.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return runScan(cmd, args[0], &options) },
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&options.questions, "question", nil, "a question's `TEXT`, or a ready one's name; several share one reading")
-	flags.StringVar(&options.model, "model", "", "a known model's `NAME`, or a YAML file with the keys model, budget, caps and client")
-	flags.StringVar(&options.budget, "budget", "", "spend at most so many `USD` on this run's scans, apart from the study's budget")
+	flags.StringArrayVar(&options.questions, "question", nil, "a question's `TEXT`, or a built-in question's name; can be repeated")
+	flags.StringVar(&options.model, "model", "", "a known model's `NAME`; or a YAML file with the keys model, budget, caps and client")
+	flags.StringVar(&options.budget, "budget", "", "give this run's scans their own budget in `USD`")
 	flags.BoolVar(&options.retry, "retry", false, "ask again where an answer was unusable")
 	flags.BoolVar(&options.dryRun, "dry-run", false, "print what the model would be sent, and send nothing")
-	flags.StringVar(&options.batch.Lock, "lock", "", "the scan's `SHA256`, to pay without being asked")
-	flags.IntVar(&options.batch.Parallel, "parallel", 1, "sessions at a time")
+	flags.StringVar(&options.batch.Lock, "lock", "", "confirm payment with the scan's `SHA256`")
+	flags.IntVar(&options.batch.Parallel, "parallel", 1, "how many sessions run at once")
 	cli.CompleteFlag(cmd, "question", scan.ReadyNames())
 	cli.EngineFlags(cmd)
 	cli.JSONFlag(cmd)

@@ -34,7 +34,7 @@ func newScore() *cobra.Command {
 	var options scoreOptions
 	cmd := &cobra.Command{
 		Use:   "score RUN [SHEET]",
-		Short: "Import a scorer's sheet, or let the protocol's model score",
+		Short: "Import a scorer's marks, or have a model do the marking",
 		Long: `Import a CSV or JSON sheet of the packets that blind wrote. Every bad row is named, and nothing is
 imported unless all are good.
 
@@ -46,12 +46,12 @@ budget. Its sessions are kept as a run of their own, which can also be given as 
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.by.Name, "scorer", "", "who filled in the sheet (default: the `name` in it, or else the file's)")
-	flags.StringVar(&options.by.Model, "model-labelled", "", "the sheet was filled in elsewhere by this `model`")
-	flags.BoolVar(&options.partial, "partial", false, "let the sheet leave out items that are not marked yet")
+	flags.StringVar(&options.by.Model, "model-labelled", "", "record that this `model` filled in the sheet")
+	flags.BoolVar(&options.partial, "partial", false, "accept an incomplete sheet")
 	flags.BoolVar(&options.model, "model", false, "run the protocol's model scorer")
-	flags.StringVar(&options.out, "out", "", "--model: the new `folder` for its sessions (default: RUN.scorer)")
-	flags.StringVar(&options.lock, "lock", "", "--model: the `SHA256` of the run's lock, to pay without being asked")
-	flags.IntVar(&options.parallel, "parallel", 1, "--model: sessions at a time")
+	flags.StringVar(&options.out, "out", "", "the new `folder` for the model's sessions (default: RUN.scorer)")
+	flags.StringVar(&options.lock, "lock", "", "confirm a paid run with the `SHA256` that freeze printed")
+	flags.IntVar(&options.parallel, "parallel", 1, "how many sessions run at once")
 	cli.EngineFlags(cmd)
 	cli.JSONFlag(cmd)
 	return cmd

@@ -15,13 +15,13 @@ func newUnblind() *cobra.Command {
 	var event blind.Unblinded
 	cmd := &cobra.Command{
 		Use:     "unblind RUN --reason TEXT",
-		Short:   "Record an unblinding, and print which trial each packet is of",
+		Short:   "Reveal which trial each packet came from, and record that you did",
 		Long:    "Every later report lists the unblinding, and says which marks came after it.",
 		Example: "  belljar unblind run --reason \"All marks are in.\"",
 		Args:    cli.Arguments(1, 1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return runUnblind(cmd, args[0], event) },
 	}
-	cmd.Flags().StringVar(&event.Reason, "reason", "", "why the key is needed")
+	cmd.Flags().StringVar(&event.Reason, "reason", "", "why you need to know the arms")
 	cmd.Flags().StringVar(&event.By, "by", "", "who asks for it")
 	cli.JSONFlag(cmd)
 	return cmd
@@ -30,7 +30,7 @@ func newUnblind() *cobra.Command {
 func runUnblind(cmd *cobra.Command, dir string, event blind.Unblinded) error {
 	event.Reason = strings.TrimSpace(event.Reason)
 	if event.Reason == "" {
-		return errors.New("--reason is missing: say why the key is needed, as the report will")
+		return errors.New("--reason is missing: say why you need to know the arms, as the report will")
 	}
 	var keys []blind.Key
 	if err := cli.AmendRun(dir, func(w *traces.Writer) (err error) {
