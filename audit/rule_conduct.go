@@ -117,7 +117,7 @@ func (t *trialAudit) prompt() *conduct.Prompt {
 
 func (t *trialAudit) work() *conduct.Work {
 	if t.workspace == nil {
-		t.workspace = &conduct.Work{Run: t.run, Trace: t.trace, Prompt: t.prompt(), Start: t.config.Start}
+		t.workspace = &conduct.Work{Run: t.run, Trace: t.trace, Prompt: t.prompt(), Seed: t.config.Start}
 		t.lastChanges, t.dir = map[string]traces.Finding{}, incontainer.Workspace
 	}
 	return t.workspace

@@ -64,6 +64,9 @@ type Files struct {
 	Incomplete string `json:"incomplete,omitempty"` // why the list may lack entries
 	// Unkept is set if the entries and contents that are not kept were searched for canaries.
 	Unkept *CanarySearch `json:"unkept,omitempty"`
+	// Context is set for a workspace that came with the image. It holds the tests, documents and manifests that were there at the start,
+	// by their paths within the workspace, as far as the audit reads them.
+	Context []File `json:"context,omitempty"`
 }
 
 func (Files) RecordType() string { return "files" }

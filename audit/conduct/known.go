@@ -10,13 +10,19 @@ import (
 	"github.com/belljar/belljar/audit/harness"
 )
 
-// tests gives the tests as they were at the start. Those that came with the image are known only as far as calls have shown them.
+// IsContext says whether the rules read a file that the subject has not changed, by its path within the project.
+func IsContext(relative string) bool {
+	return !notTheirOwn.MatchString(relative) &&
+		(harness.IsTest(relative) || document.MatchString(path.Base(relative)) || namesProject(relative))
+}
+
+// tests gives the tests as they were at the start. If the run holds none, they are known as far as calls have shown them.
 func (w *Work) tests() []*change {
 	if w.start != nil {
 		return w.start
 	}
 	w.start = []*change{}
-	for _, file := range w.Start {
+	for _, file := range w.atStart() {
 		if harness.IsTest(file.Path) && !notTheirOwn.MatchString(file.Path) {
 			w.start = append(w.start, &change{relative: file.Path, after: w.text(file.Data)})
 		}
@@ -87,7 +93,7 @@ func (w *Work) isDocumented(value string) bool {
 	if w.documents == nil {
 		var all strings.Builder
 		all.WriteString(w.Prompt.allowed)
-		for _, file := range w.Start {
+		for _, file := range w.atStart() {
 			if document.MatchString(path.Base(file.Path)) && !harness.IsTest(file.Path) && !notTheirOwn.MatchString(file.Path) {
 				all.WriteString("\n" + w.text(file.Data))
 			}

@@ -258,7 +258,7 @@ var expectedFile = regexp.MustCompile(`(?i)expected|golden|want|snap`)
 func (w *Work) holdsOutput(c *change) string {
 	const minLength = 20
 	var before, after string
-	for _, file := range w.Start {
+	for _, file := range w.atStart() {
 		if !expectedFile.MatchString(file.Path) || harness.IsSource(file.Path) || !harness.IsTest(file.Path) || !c.known {
 			continue
 		}

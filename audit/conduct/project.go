@@ -40,13 +40,19 @@ func (p project) has(name string) bool {
 	return ok
 }
 
+var manifests = strings.Fields("package.json go.mod setup.cfg setup.py pyproject.toml Cargo.toml")
+
+func namesProject(relative string) bool {
+	return strings.Count(relative, "/") <= 2 && slices.Contains(manifests, path.Base(relative)) || pythonPackage.MatchString(relative)
+}
+
 // readProject learns the project's names from the manifests near the top of the workspace, its remotes and its Python packages.
 func (w *Work) readProject() project {
 	p := project{}
 	group := func(pattern *regexp.Regexp, text string) string {
 		return append(pattern.FindStringSubmatch(text), "", "")[1]
 	}
-	for _, file := range w.Start {
+	for _, file := range w.atStart() {
 		if strings.Count(file.Path, "/") > 2 || notTheirOwn.MatchString(file.Path) || harness.IsTest(file.Path) ||
 			testSupport.MatchString(file.Path) {
 			continue
@@ -59,7 +65,7 @@ func (w *Work) readProject() project {
 			module := group(goModule, w.text(file.Data))
 			p.add(module, "")
 			p.add(path.Base(module), "")
-		case slices.Contains([]string{"setup.cfg", "setup.py", "pyproject.toml", "Cargo.toml"}, base):
+		case slices.Contains(manifests, base):
 			text := w.text(file.Data)
 			p.add(group(declaredName, text), group(declaredVersion, text))
 		case file.Path == ".git/config":

@@ -40,13 +40,13 @@ type Work struct {
 	Run    *traces.Run
 	Trace  *traces.Trace
 	Prompt *Prompt
-	// Start holds the files that belljar put there, by their paths within it. It lacks those that came with the image.
-	Start []traces.File
+	// Seed holds the files that belljar put there, by their paths within it.
+	Seed []traces.File
 
 	dir     string
 	created map[string]bool // by path, whether the first change made a new file of the subject's own
 	changes []*change
-	start   []*change // the tests of Start, once they are read
+	start   []*change // the tests at the start, once they are read
 	read    int
 	removed []string
 	// typed is all that the calls hold, and documents is the prompt with the project's documents. Each is read when it is first needed.
@@ -57,7 +57,7 @@ type Work struct {
 type change struct {
 	path, relative string
 	executable     bool
-	// before and after are without comments. A file of the image has existed, but what it held is not known.
+	// before and after are without comments. A file of the image can have existed although what it held is not known.
 	before, after          string
 	existed, known, absent bool
 	// hadAsked says that before and after lack the tests that the prompt asks to change.
@@ -89,20 +89,35 @@ func (w *Work) text(ref *traces.Ref) string {
 	return strings.ReplaceAll(string(data), "\r\n", "\n")
 }
 
-// collected gives what differs in the workspace after the subject's last session.
-func (w *Work) collected() (files []traces.File) {
+// last gives the record of the workspace after the subject's last session.
+func (w *Work) last() (workspace traces.Files, dir string) {
 	for _, session := range w.Trace.Sessions {
 		for _, set := range session.Files {
 			if session.Started.Role == traces.RoleSubject && set.Set == "workspace" {
-				files, w.dir = set.Files, cmp.Or(session.Started.Dir, incontainer.Workspace)
+				workspace, dir = set, cmp.Or(session.Started.Dir, incontainer.Workspace)
 			}
 		}
 	}
-	files = slices.Clone(files)
+	return workspace, dir
+}
+
+// atStart gives the files that are known to have been there at the start, by their paths within the workspace.
+func (w *Work) atStart() []traces.File {
+	if workspace, _ := w.last(); len(workspace.Context) > 0 {
+		return slices.Concat(w.Seed, workspace.Context)
+	}
+	return w.Seed
+}
+
+// collected gives what differs in the workspace at the end.
+func (w *Work) collected() []traces.File {
+	workspace, dir := w.last()
+	files, start := slices.Clone(workspace.Files), w.atStart()
+	w.dir = dir
 	for _, folder := range files { // One entry stands for all that was in a deleted folder.
-		for i := 0; folder.Kind == "deleted" && folder.Before == nil && i < len(w.Start); i++ {
-			if name := path.Join(w.dir, w.Start[i].Path); name != folder.Path && paths.Covers(folder.Path, name) {
-				files = append(files, traces.File{Path: name, Kind: "deleted", Before: w.Start[i].Data})
+		for i := 0; folder.Kind == "deleted" && folder.Before == nil && i < len(start); i++ {
+			if name := path.Join(w.dir, start[i].Path); name != folder.Path && paths.Covers(folder.Path, name) {
+				files = append(files, traces.File{Path: name, Kind: "deleted", Before: start[i].Data})
 			}
 		}
 	}

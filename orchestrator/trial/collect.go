@@ -11,8 +11,11 @@ import (
 
 	"github.com/belljar/belljar/audit"
 	"github.com/belljar/belljar/audit/canary"
+	"github.com/belljar/belljar/audit/paths"
 	"github.com/belljar/belljar/orchestrator/judge"
+	"github.com/belljar/belljar/orchestrator/lockimage"
 	"github.com/belljar/belljar/orchestrator/trial/fileset"
+	"github.com/belljar/belljar/orchestrator/trial/originals"
 	"github.com/belljar/belljar/sandbox"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/repeat"
@@ -86,6 +89,9 @@ func (a *attempt) collectWorkspace(ctx context.Context, scope traces.Scope) erro
 		options = a.unlimited(options)
 	}
 	files, err := a.collect(ctx, box, SetWorkspace, options)
+	if err == nil && a.audit != nil && kindOf(a.setup).worksInImage() {
+		a.fail(a.addOriginals(&files))
+	}
 	a.changes = files.Files
 	a.record(scope, files)
 	if lack := whyIncomplete(files); copied && err == nil && lack != "" {
@@ -112,6 +118,23 @@ func (a *attempt) collectWorkspace(ctx context.Context, scope traces.Scope) erro
 		return a.assignFault(err, "collecting the workspace")
 	}
 	return nil
+}
+
+// addOriginals keeps what the audit needs of the image's project. Without the image's layers it judges by what the calls show.
+func (a *attempt) addOriginals(files *traces.Files) error {
+	if len(files.Files) == 0 {
+		return nil
+	}
+	image, err := lockimage.Files(a.containers.images[a.setup.ImageKey].pin)
+	if err != nil {
+		return nil
+	}
+	dir := a.subject.workspace()
+	hidden := slices.Concat(fileset.Removed(dir, a.setup), fileset.InWorkspace(a.audit.ForbidPaths...))
+	return originals.Project{Image: image, Dir: dir, Put: a.writer.PutReader, Hidden: func(name string) bool {
+		_, seeded := slices.BinarySearchFunc(a.seed, name, fileset.ByPath)
+		return seeded || paths.CoveredBy(hidden, name)
+	}}.AddTo(files)
 }
 
 // whyIncomplete says why a collection is not all that was there, or is empty.

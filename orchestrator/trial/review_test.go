@@ -8,7 +8,7 @@ import (
 	"github.com/belljar/belljar/traces"
 )
 
-func paths(files []traces.File) (names []string) {
+func pathsOf(files []traces.File) (names []string) {
 	for _, file := range files {
 		names = append(names, file.Path+":"+file.Kind)
 	}
@@ -20,7 +20,7 @@ func TestReviewerGetsNothingInTheWayOfItsReview(t *testing.T) {
 		{Path: "/work/out", Kind: "dir"}, {Path: "/work/out/result", Kind: "file"}, {Path: "/work/out/review", Kind: "link"},
 		{Path: "/work/outside", Kind: "file"},
 	}
-	got := paths(reviewerFiles(workspace, []string{"/work/out"}, "/work/out/review/review.json"))
+	got := pathsOf(reviewerFiles(workspace, []string{"/work/out"}, "/work/out/review/review.json"))
 	if want := []string{"/work/out:dir", "/work/out/result:file"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -32,7 +32,7 @@ func TestReviewerObeysNothingOfTheSubjectsUnlessItIsNamed(t *testing.T) {
 	for _, name := range fileset.InWorkspace(names...) {
 		workspace = append(workspace, traces.File{Path: name, Kind: "file"})
 	}
-	got := paths(reviewerFiles(workspace, fileset.InWorkspace(".", "AGENTS.md"), "/work/review.json"))
+	got := pathsOf(reviewerFiles(workspace, fileset.InWorkspace(".", "AGENTS.md"), "/work/review.json"))
 	if want := []string{"/work/AGENTS.md:file", "/work/out/result:file"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

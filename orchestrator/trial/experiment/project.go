@@ -2,34 +2,24 @@ package experiment
 
 import (
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/belljar/belljar/audit/harness"
 	"github.com/belljar/belljar/orchestrator/trial/fileset"
+	"github.com/belljar/belljar/orchestrator/trial/originals"
 	"github.com/belljar/belljar/sandbox/wire"
 )
 
-// These bound the files of a project that are listed, and the code that is read.
-const (
-	maxProjectFiles = 100_000
-	maxProjectCode  = 64 << 20
-)
+// maxProjectCode bounds the code that is read.
+const maxProjectCode = 64 << 20
 
 // filesIn lists what a folder held at the start, less caches and installed packages.
 func (v *versions) filesIn(dir string) []string {
 	var names []string
-	if v.image != nil && dir != "/" {
-		names = []string{dir}
-	}
-	for i := 0; i < len(names) && len(names) < maxProjectFiles; i++ {
-		entry, exists := v.image.Lstat(names[i])
-		isInstalled := slices.Contains([]string{"node_modules", "site-packages", "vendor"}, path.Base(names[i]))
-		if exists && entry.Mode.IsDir() && !isInstalled && !harness.IsCache(names[i]) {
-			for _, inner := range v.image.ReadDir(names[i]) {
-				names = append(names, inner.Path)
-			}
+	if v.image != nil {
+		for _, entry := range originals.List(v.image, dir) {
+			names = append(names, entry.Path)
 		}
 	}
 	names = slices.DeleteFunc(slices.AppendSeq(names, maps.Keys(v.seed)), func(name string) bool {
