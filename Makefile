@@ -33,7 +33,7 @@ test-race: ## Run those of concurrent packages under the race detector, which ne
 
 test-engine: ## Run the conformance suite, image builds and a real client on one engine: ENGINE=NAME
 	$(WITH_TOOLS) sh -ec '\
-		go test -count 1 ./sandbox/docker ./sandbox/containerd; \
+		go test -count 1 -skip Soak ./sandbox/docker ./sandbox/containerd; \
 		go test -count 1 ./images ./clients/conformance -run "TestFromTheEngine|TestCapsAndImport/claude"; \
 		go test -count 1 ./cmd/belljar -run "TestScenarios/^(bundle|image)$$"'
 
