@@ -93,7 +93,7 @@ func runCheck(cmd *cobra.Command, path, reuseDir string, build bool) error {
 		return err
 	case refused != nil:
 		return cli.Unmet("%v", refused)
-	case len(frozen.Drift) > 0 && (frozen.Lock.Paid() || frozen.Previous.Paid()):
+	case len(frozen.Drift) > 0 && frozen.Previous.Paid():
 		return cli.Unmet("the protocol has drifted from its lock: restore it, or accept that with `belljar freeze %s`",
 			frozen.Protocol.Path())
 	}
