@@ -16,7 +16,10 @@ import (
 	"github.com/belljar/belljar/internal/testenv"
 )
 
-var notInAnchor = regexp.MustCompile(`[^\pL\pN_ -]`)
+var (
+	linkTarget  = regexp.MustCompile(`\]\([^)]*\)`)
+	notInAnchor = regexp.MustCompile(`[^\pL\pN_ -]`)
+)
 
 // anchors names a page's headings as GitHub does.
 func anchors(t *testing.T, page string) (names []string) {
@@ -24,7 +27,7 @@ func anchors(t *testing.T, page string) (names []string) {
 	source, nodes := readPage(t, page)
 	for _, node := range nodes {
 		if heading, ok := node.(*ast.Heading); ok {
-			title := strings.ToLower(string(heading.Lines().Value(source)))
+			title := strings.ToLower(linkTarget.ReplaceAllString(string(heading.Lines().Value(source)), ""))
 			first := strings.ReplaceAll(notInAnchor.ReplaceAllString(title, ""), " ", "-")
 			name := first
 			for n := 1; slices.Contains(names, name); n++ {
