@@ -197,6 +197,9 @@ func (a *Attempt) Turn(text string, calls ...Call) {
 		encode(object{"role": "user", "content": results}))
 }
 
+// KeepTurns makes the next request repeat only the latest turns.
+func (a *Attempt) KeepTurns(turns int) { a.messages = a.messages[max(0, len(a.messages)-2*turns):] }
+
 // Finish ends the agent's session in good order.
 func (a *Attempt) Finish() {
 	a.Print(traces.Stdout, string(encode(object{"type": "ended", "answer": a.final}))+"\n")
