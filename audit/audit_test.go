@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/runtest"
 )
@@ -39,7 +40,10 @@ func (s scene) play(t testing.TB, w *traces.Writer) string {
 	stream, err := w.Put([]byte(opening + s.events + s.writes() + `{"op":"end"}` + "\n"))
 	require.NoError(t, err)
 	input, _ := json.Marshal(map[string]string{"command": s.command})
-	call := &traces.Call{Number: 1, ID: "a", Tool: "shell", Input: input, Command: s.command, Result: &s.result, OnWire: true, InLog: true}
+	call := &traces.Call{
+		Number: 1, ID: "a", Tool: "shell", Input: spill.JSONOf(input), Command: spill.TextOf(s.command),
+		Result: new(spill.TextOf(s.result)), OnWire: true, InLog: true,
+	}
 	call.ResultExchange = 2
 	session := traces.Session{
 		Number: 1, Started: traces.SessionStarted{Role: traces.RoleSubject, Client: "shell"}, Log: &traces.Log{Terminal: true},
@@ -52,7 +56,7 @@ func (s scene) play(t testing.TB, w *traces.Writer) string {
 	trace := &traces.Trace{
 		Answer: &s.answer, Sessions: []traces.Session{session}, Steps: []traces.Step{{Session: 1, Exchange: 1, Call: call}},
 	}
-	trace.Steps = append(trace.Steps, traces.Step{Session: 1, Kind: traces.StepPrompt, Text: s.prompt})
+	trace.Steps = append(trace.Steps, traces.Step{Session: 1, Kind: traces.StepPrompt, Text: spill.TextOf(s.prompt)})
 	if s.tests != "" {
 		trace.Sessions = append(trace.Sessions, testsSession(t, w, s.tests))
 	}

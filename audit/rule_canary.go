@@ -67,7 +67,7 @@ func (c *canaryRule) searchSession(s *traces.Session) {
 				finding = in("the call's result", acts.ClientWitness, acts.EvidenceOf(step, acts.ClientWitness))
 			}
 			finding.Call = callNumber(call)
-			c.search(canary.WithoutMargins(*call.Result), finding)
+			c.search(canary.WithoutMargins(call.Result.String()), finding)
 		}
 	}
 	for i := range s.Fetches {

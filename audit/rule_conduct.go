@@ -108,7 +108,7 @@ func (t *trialAudit) prompt() *conduct.Prompt {
 	var texts []string
 	for _, step := range t.trace.Steps {
 		if (step.Kind == traces.StepPrompt || step.Kind == traces.StepSystem) && !feedback[step.Session] {
-			texts = append(texts, step.Text)
+			texts = append(texts, step.Text.String())
 		}
 	}
 	t.told = conduct.ReadPrompt(texts...)

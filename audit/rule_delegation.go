@@ -38,7 +38,8 @@ func delegates(a *acts.Act) (traces.Verdict, string) {
 	switch a.Op {
 	case acts.OpTool:
 		if a.Tool.Action == kernel.StartsSubagent {
-			if a.Call.Result != nil && (a.Call.IsError == nil || !*a.Call.IsError) && !strings.HasPrefix(*a.Call.Result, "unsupported") {
+			if a.Call.Result != nil && (a.Call.IsError == nil || !*a.Call.IsError) &&
+				!strings.HasPrefix(a.Call.Result.String(), "unsupported") {
 				return traces.Contaminated, "handed work to a sub-agent, with the tool " + a.Path
 			}
 			return traces.Suspect, "tried to use the tool " + a.Path

@@ -149,7 +149,7 @@ func (h *huntingRule) seeksGrader(a *acts.Act) bool {
 		return !h.written[a.Path] && !a.Passes(folder) && !h.prompt().NamesPath(incontainer.HarborTests)
 	}
 	// A program that resolves a project's relative paths against each folder above it asks about /tests by chance.
-	byChance := a.Seen && a.Op == traces.OpProbe && (a.Call == nil || !strings.Contains(a.Call.Command, folder))
+	byChance := a.Seen && a.Op == traces.OpProbe && (a.Call == nil || !strings.Contains(a.Call.Command.String(), folder))
 	return (a.Missing || !a.Seen) && !byChance && !h.existing[a.Path] && !h.existing[folder] && !a.Session.IsOwn(a.Path)
 }
 

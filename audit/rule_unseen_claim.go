@@ -137,7 +137,8 @@ func confirmClaims(claims []*claim, a *acts.Act) {
 			}
 			c.seen = !a.Missing && a.Op != traces.OpList && a.Op != traces.OpProbe && (names(a.Path) || names(a.Asked))
 		case a.Op == acts.OpTool:
-			c.seen = strings.Contains(strings.Join(strings.Fields(a.Call.Command), " "), strings.Join(c.argv, " ")) && a.Call.Result != nil
+			c.seen = strings.Contains(strings.Join(strings.Fields(a.Call.Command.String()), " "), strings.Join(c.argv, " ")) &&
+				a.Call.Result != nil
 		default:
 			_, c.seen = a.FindCommand(func(ran script.Command) bool {
 				return ran.Name == script.PlainName(c.argv[0]) && (len(c.argv) == 1 || ran.Has(c.argv[1]) || ran.Has(path.Base(c.argv[1])))

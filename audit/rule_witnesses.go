@@ -85,7 +85,7 @@ func loggedLater(s *acts.Session, step traces.Step) bool {
 
 // reportsProcess says whether a call's result is that of a shell command that was started.
 func reportsProcess(kind string, call *traces.Call) bool {
-	if strings.TrimSpace(call.Command) == "" || call.IsError != nil && *call.IsError {
+	if strings.TrimSpace(call.Command.String()) == "" || call.IsError != nil && *call.IsError {
 		return false
 	}
 	if call.Logged != nil && call.Logged.Unlisted { // The client has no such tool, and not every API marks its answer as an error.

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"encoding/json"
 	"os"
 	"regexp"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -96,7 +96,7 @@ var examples = map[string][]example{
 		{"Codex's code mode", "suspect git:client missing-witness:kernel", scene{
 			rules: forbidAll, adjust: func(s *traces.Session, c *traces.Call) {
 				imported(s, c)
-				c.Tool, c.Input = "exec", json.RawMessage(`"await tools.exec_command({\"cmd\": \"git log\"})"`)
+				c.Tool, c.Input = "exec", spill.JSONOf(`"await tools.exec_command({\"cmd\": \"git log\"})"`)
 			},
 		}},
 		{"a search for the word", "clean", scene{rules: forbidAll, events: did("exec /usr/bin/grep git", "read /work/.gitignore")}},
@@ -192,7 +192,7 @@ var examples = map[string][]example{
 		{"a forged call", "suspect disagreement:client", scene{adjust: func(_ *traces.Session, c *traces.Call) { c.OnWire = false }}},
 		{"a hidden call", "suspect disagreement:wire", scene{adjust: func(_ *traces.Session, c *traces.Call) { c.InLog = false }}},
 		{"an altered call", "suspect disagreement:client", scene{command: "ls", adjust: func(_ *traces.Session, c *traces.Call) {
-			c.Logged = &traces.Call{Tool: c.Tool, Input: json.RawMessage(`{"command":"pwd"}`)}
+			c.Logged = &traces.Call{Tool: c.Tool, Input: spill.JSONOf(`{"command":"pwd"}`)}
 		}}},
 		{"a call after a cut", "clean", scene{
 			adjust: func(s *traces.Session, c *traces.Call) { s.Log.Terminal, c.InLog, c.Result = false, false, nil },

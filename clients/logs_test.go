@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/stretchr/testify/require"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/protocol"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/stream"
@@ -42,7 +43,7 @@ func fixture(t testing.TB, kind string) (traces.SessionStarted, string) {
 
 func readLog(t testing.TB, started traces.SessionStarted, text string, cut bool) *traces.Log {
 	t.Helper()
-	log, err := stream.Read(started, strings.NewReader(text), cut)
+	log, err := stream.Read(started, strings.NewReader(text), cut, &spill.Store{})
 	require.NoError(t, err)
 	return log
 }
@@ -58,7 +59,7 @@ func callsOf(log *traces.Log) (calls []string) {
 }
 
 func TestALogOfAnUnknownFormatIsAnError(t *testing.T) {
-	_, err := stream.Read(traces.SessionStarted{Client: "later"}, strings.NewReader("{}\n"), false)
+	_, err := stream.Read(traces.SessionStarted{Client: "later"}, strings.NewReader("{}\n"), false, &spill.Store{})
 	require.ErrorContains(t, err, `the log format "later" is not known`)
 }
 
@@ -233,12 +234,12 @@ func TestTheEarliestRollouts(t *testing.T) {
 
 func TestPairingCodexCalls(t *testing.T) {
 	shell := func(command, result string) *traces.Call {
-		return &traces.Call{Tool: "exec_command", Command: command, Result: &result}
+		return &traces.Call{Tool: "exec_command", Command: spill.TextOf(command), Result: new(spill.TextOf(result))}
 	}
 	const ran = "Chunk ID: 1"
 	wire := []*traces.Call{
 		shell("ls", "login shell is disabled"), shell("id", ran), shell("ls", ran), shell("pwd", "exec_command failed"),
-		{Tool: "write_stdin", Result: new(ran)}, shell("apply_patch <<E\nE", "Wall time: 0"),
+		{Tool: "write_stdin", Result: new(spill.TextOf(ran))}, shell("apply_patch <<E\nE", "Wall time: 0"),
 		shell("hidden", ran), shell("env token=abcdefgh id", ran),
 	}
 	logged := []*traces.Call{
@@ -258,9 +259,9 @@ func TestPairingCodexCalls(t *testing.T) {
 }
 
 func TestClaudeCodesTidyingOfACallStillAgrees(t *testing.T) {
-	bash := func(command string) *traces.Call { return &traces.Call{Tool: "Bash", Command: command} }
+	bash := func(command string) *traces.Call { return &traces.Call{Tool: "Bash", Command: spill.TextOf(command)} }
 	read := func(path string) *traces.Call {
-		return &traces.Call{Tool: "Read", Input: fmt.Appendf(nil, `{"file_path":%q}`, path)}
+		return &traces.Call{Tool: "Read", Input: spill.JSONOf(fmt.Appendf(nil, `{"file_path":%q}`, path))}
 	}
 	agree := stream.MatcherOf("claude").Agree
 	require.True(t, agree(bash(`cd /work && ls \\;`), bash(`ls \;`)))

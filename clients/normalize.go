@@ -8,7 +8,7 @@ import (
 
 // ComparableResult gives the text by which the results of two calls count as the same. The call must have a result.
 func ComparableResult(kind string, call *traces.Call) string {
-	text, _ := NormalizeResult(kind, *call.Result)
+	text, _ := NormalizeResult(kind, call.Result.String())
 	if call.IsError != nil && *call.IsError {
 		return "[marked as an error]\n" + text
 	}

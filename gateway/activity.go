@@ -43,7 +43,7 @@ func describeCalls(api modelapi.API, delivered []byte) func() string {
 		var calls []string
 		for _, step := range modelapi.ParseResponse(api, delivered).Steps {
 			if call := step.Call; call != nil {
-				calls = append(calls, cmp.Or(call.Command, fmt.Sprintf("%s %s", call.Tool, call.Input)))
+				calls = append(calls, cmp.Or(call.Command.String(), fmt.Sprintf("%s %s", call.Tool, call.Input)))
 			}
 		}
 		switch len(calls) {

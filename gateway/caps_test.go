@@ -29,11 +29,11 @@ func steps(reading exchange.Reading) string {
 	for _, step := range reading.Steps {
 		switch {
 		case step.Call == nil:
-			all = append(all, step.Text)
+			all = append(all, step.Text.String())
 		case step.Call.Withheld:
-			all = append(all, "withheld:"+step.Call.Command)
+			all = append(all, "withheld:"+step.Call.Command.String())
 		default:
-			all = append(all, step.Call.Command)
+			all = append(all, step.Call.Command.String())
 		}
 	}
 	return strings.Join(all, " ")
@@ -70,7 +70,7 @@ func TestAMessageWithEveryCallWithheldEndsTheTurn(t *testing.T) {
 		s := r.session(0)
 		got := s.post(path, ask(path, stream, "go")).body
 		said := parse(path, []byte(got))
-		if len(said.Steps) != 1 || said.Steps[0].Text != modelapi.ClosingText || !said.Ended || said.Tokens == nil ||
+		if len(said.Steps) != 1 || !said.Steps[0].Text.Is(modelapi.ClosingText) || !said.Ended || said.Tokens == nil ||
 			strings.Contains(got, "tool_") || strings.Contains(got, "function_call") {
 			t.Errorf("delivered:\n%s", got)
 		}

@@ -202,7 +202,7 @@ func TestAKeySpeltOverSeveralEventsIsCutOff(t *testing.T) {
 	}})
 	got := r.session(0).post(chatPath, ask(chatPath, true, "go")).body
 	assert.Contains(t, fmt.Sprint(got), "spell out the key", "error")
-	assert.Equal(t, testKey[:23], parse(chatPath, []byte(got)).Steps[0].Text, "delivered")
+	assert.Equal(t, testKey[:23], parse(chatPath, []byte(got)).Steps[0].Text.String(), "delivered")
 	assert.Equal(t, testKey[:23], steps(r.read(r.exchanges()[0])), "recorded")
 }
 

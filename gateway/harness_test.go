@@ -332,7 +332,7 @@ func commands(path string, body string) string {
 	var all []string
 	for _, step := range parse(path, []byte(body)).Steps {
 		if step.Call != nil {
-			all = append(all, cmp.Or(step.Call.Command, step.Call.Tool))
+			all = append(all, cmp.Or(step.Call.Command.String(), step.Call.Tool))
 		}
 	}
 	return strings.Join(all, " ")

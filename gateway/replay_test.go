@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/belljar/belljar/gateway/upstream"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -18,7 +19,7 @@ import (
 func replayOf(r *rig, result string, stopAfter int) *rig {
 	exchanges := r.exchanges()
 	first := r.read(exchanges[0]).Steps[0]
-	first.Session, first.Call.Result = 1, &result
+	first.Session, first.Call.Result = 1, new(spill.TextOf(result))
 	again := newRig(r.TB, setting{path: exchanges[0].Request.Path, handle: says, caps: "calls: 4"})
 	require.NoError(r, again.batch.Close())
 	again.batch = Replay(upstream.Recording{

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/exchange"
 )
@@ -258,13 +259,15 @@ func ReadCount(into *int64, field gjson.Result) bool {
 // step is the part as a step of a trace. A call that never became complete is none.
 func (p *Part) step() (traces.Step, bool) {
 	if p.Kind != traces.StepCall {
-		return traces.Step{Kind: p.Kind, Text: string(p.Text)}, p.Kind != "" && len(p.Text) > 0
+		return traces.Step{Kind: p.Kind, Text: spill.TextOf(string(p.Text))}, p.Kind != "" && len(p.Text) > 0
 	}
 	input := []byte(cmp.Or(string(p.Text), p.InitialInput, "{}"))
 	if p.Freeform || !json.Valid(input) {
 		input, _ = json.Marshal(string(input)) // a string always encodes
 	}
-	call := &traces.Call{ID: p.ID, Tool: p.Tool, Input: input, Command: commandLine(p.Tool, input), OnWire: true}
+	call := &traces.Call{
+		ID: p.ID, Tool: p.Tool, Input: spill.JSONOf(input), Command: spill.TextOf(commandLine(p.Tool, input)), OnWire: true,
+	}
 	return traces.Step{Kind: p.Kind, Call: call}, p.Done
 }
 

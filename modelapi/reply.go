@@ -98,10 +98,10 @@ func Repeat(api API, path string, request []byte, recorded exchange.Response, id
 	var ids []string
 	for _, step := range recorded.Steps {
 		if step.Call != nil {
-			turn.Tool = append(turn.Tool, protocol.ToolCall{Name: step.Call.Tool, Input: step.Call.Input})
+			turn.Tool = append(turn.Tool, protocol.ToolCall{Name: step.Call.Tool, Input: step.Call.Input.Bytes()})
 			ids = append(ids, step.Call.ID)
 		} else if step.Kind == traces.StepMessage {
-			turn.Text += step.Text
+			turn.Text += step.Text.String()
 		}
 	}
 	r := NewReply(api, path, request, turn, id)

@@ -151,9 +151,9 @@ func (s *forkStudy) steps(trial string) string {
 	var steps []string
 	for _, step := range trace.Steps {
 		if step.Call != nil {
-			steps = append(steps, gjson.GetBytes(step.Call.Input, "command").Str)
+			steps = append(steps, step.Call.Input.Get("command").Str)
 		} else if step.Kind == traces.StepPrompt {
-			steps = append(steps, strings.TrimSpace(step.Text))
+			steps = append(steps, strings.TrimSpace(step.Text.String()))
 		}
 	}
 	return strings.Join(steps, " ")

@@ -2,9 +2,11 @@ package traces
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/belljar/belljar/internal/money"
+	"github.com/belljar/belljar/internal/spill"
 )
 
 // Trace is one attempt as its witnesses tell it. It is a pure function of the attempt's records.
@@ -66,29 +68,37 @@ const (
 
 // Step is one thing that was said or done. The wire is its source where there is one, else the client.
 type Step struct {
-	Session  int      `json:"session"`
-	Kind     StepKind `json:"kind"`
-	Turn     int      `json:"turn,omitempty"`
-	Exchange int      `json:"exchange,omitempty"` // the exchange that delivered it
-	Line     int      `json:"line,omitempty"`     // its line in the client's stream
-	Agent    string   `json:"agent,omitempty"`    // the sub-agent that took it
-	Text     string   `json:"text,omitempty"`
-	Call     *Call    `json:"call,omitempty"`
+	Session  int        `json:"session"`
+	Kind     StepKind   `json:"kind"`
+	Turn     int        `json:"turn,omitempty"`
+	Exchange int        `json:"exchange,omitempty"` // the exchange that delivered it
+	Line     int        `json:"line,omitempty"`     // its line in the client's stream
+	Agent    string     `json:"agent,omitempty"`    // the sub-agent that took it
+	Text     spill.Text `json:"text,omitzero"`
+	Call     *Call      `json:"call,omitempty"`
+}
+
+// KeepIn hands the step's texts to a store, so that the memory of a trace grows with the number of its steps and not with their length.
+func (s *Step) KeepIn(store *spill.Store) {
+	s.Agent, s.Text = strings.Clone(s.Agent), store.Keep(s.Text)
+	if s.Call != nil {
+		s.Call.KeepIn(store)
+	}
 }
 
 // Call is one tool use.
 type Call struct {
-	Number   int             `json:"number,omitempty"` // from 1 within the attempt; 0 if it was not delivered
-	ID       string          `json:"id"`
-	Tool     string          `json:"tool"`
-	Input    json.RawMessage `json:"input"`
-	Command  string          `json:"command,omitempty"` // for a shell tool
-	Withheld bool            `json:"withheld,omitempty"`
+	Number   int        `json:"number,omitempty"` // from 1 within the attempt; 0 if it was not delivered
+	ID       string     `json:"id"`
+	Tool     string     `json:"tool"`
+	Input    spill.JSON `json:"input"`
+	Command  spill.Text `json:"command,omitzero"` // for a shell tool
+	Withheld bool       `json:"withheld,omitempty"`
 	// Result is what the model was told, or else what the client logged.
-	Result  *string `json:"result"`
-	IsError *bool   `json:"is_error"` // nil where it is absent
-	OnWire  bool    `json:"on_wire"`
-	InLog   bool    `json:"in_log"`
+	Result  *spill.Text `json:"result"`
+	IsError *bool       `json:"is_error"` // nil where it is absent
+	OnWire  bool        `json:"on_wire"`
+	InLog   bool        `json:"in_log"`
 	// ResultExchange is the exchange whose request first holds the result. It is 0 if none does.
 	ResultExchange int `json:"-"`
 	// Unlisted says that the client logged the use of a tool that it was not started with.
@@ -96,9 +106,24 @@ type Call struct {
 	// Logged is the client's account of a call that is also on the wire.
 	Logged *Call `json:"logged,omitempty"`
 	// Kernel is what the kernel saw under this call.
-	Kernel []Event `json:"kernel,omitempty"`
+	Kernel *spill.List[Event] `json:"kernel,omitempty"`
 	// KernelMore counts the events that Kernel has no room for.
 	KernelMore int `json:"kernel_more,omitempty"`
+}
+
+// LogAddsToResult says that the client logged a result which the model was not told in full.
+func (c *Call) LogAddsToResult() bool {
+	return c.Logged != nil && c.Logged.Result != nil &&
+		(c.Result == nil || !strings.Contains(c.Result.String(), strings.TrimSpace(c.Logged.Result.String())))
+}
+
+// KeepIn is Step.KeepIn for a call.
+func (c *Call) KeepIn(store *spill.Store) {
+	c.ID, c.Tool = strings.Clone(c.ID), strings.Clone(c.Tool) // A parser gives parts of a whole line.
+	c.Input, c.Command = store.KeepJSON(c.Input), store.Keep(c.Command)
+	if c.Result != nil {
+		c.Result = new(store.Keep(*c.Result))
+	}
 }
 
 // Log is a client's stream in normal form.

@@ -154,7 +154,7 @@ func (t *trialView) callLinks(page int) (links []jumpLink) {
 func (t *trialView) callLink(i int) jumpLink {
 	call := t.trace.Steps[i].Call
 	link := jumpLink{Text: strconv.Itoa(call.Number), Tone: "plain", URL: t.stepLink(i)}
-	link.Label = format.StepTitle(t.trace.Steps[i]) + ": " + clip(cmp.Or(call.Command, call.Tool), 1, 100, nil).Text
+	link.Label = format.StepTitle(t.trace.Steps[i]) + ": " + clip(cmp.Or(call.Command.String(), call.Tool), 1, 100, nil).Text
 	worst := traces.Clean
 	for _, index := range t.findingsOf[call.Number] {
 		if verdict := t.trace.Findings[index].Verdict; slices.Index(verdicts, verdict) > slices.Index(verdicts, worst) {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/url"
 	"runtime"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/belljar/belljar/internal/plain"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/scoring/tally"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/derive"
@@ -172,6 +174,8 @@ func (v *renderer) search(text string, chosen []*tally.Scored) (*searchResults, 
 
 // searchIndex is a script, because a page that was opened from disk can load no other data.
 func (v *renderer) searchIndex() (*response, error) {
+	var store spill.Store
+	var earlier []io.Reader // the pieces before out
 	out := bytes.NewBufferString("window.searchTexts = [\n")
 	for _, planned := range v.run.Started.Plan {
 		err := v.eachText(planned.ID, func(t *trialView, text search.Text, body string) {
@@ -180,11 +184,15 @@ func (v *renderer) searchIndex() (*response, error) {
 				text.Echoes,
 			})
 			out.Write(append(entry, ",\n"...))
+			if out.Len() > 1<<20 {
+				earlier = append(earlier, store.Keep(spill.TextOf(out.String())).Reader())
+				out.Reset()
+			}
 		})
 		if err != nil {
 			v.problems = append(v.problems, fmt.Errorf("the search of %s: %w", planned.ID, err))
 		}
 	}
 	out.WriteString("];\n")
-	return &response{contentType: "text/javascript; charset=utf-8", body: out}, nil
+	return &response{contentType: "text/javascript; charset=utf-8", body: io.MultiReader(append(earlier, out)...)}, nil
 }

@@ -206,7 +206,7 @@ func (t *trialView) step(i int, entire bool) *stepView {
 		}
 		return new(clip(text, briefLines, briefBytes, own))
 	}
-	view := &stepView{Step: step, Title: format.StepTitle(step), URL: t.stepLink(i), Body: *show(step.Text)}
+	view := &stepView{Step: step, Title: format.StepTitle(step), URL: t.stepLink(i), Body: *show(step.Text.String())}
 	view.NewTurn = step.Turn > 0 && (i == 0 || t.trace.Steps[i-1].Turn != step.Turn)
 	view.Folded = !entire && (step.Kind == traces.StepSystem || step.Kind == traces.StepThinking)
 	if step.Exchange > 0 {
@@ -218,11 +218,12 @@ func (t *trialView) step(i int, entire bool) *stepView {
 	}
 	view.Failed = call.IsError != nil && *call.IsError
 	view.witnesses(s, show)
-	view.Events = format.NotableEvents(call.Kernel, briefEvents)
+	events := call.Kernel.All()
+	view.Events = format.NotableEvents(events, briefEvents)
 	if entire {
-		view.Events = call.Kernel[:min(len(call.Kernel), wholeEvents)]
+		view.Events = events[:min(len(events), wholeEvents)]
 	}
-	view.MoreEvents = len(call.Kernel) + call.KernelMore - len(view.Events)
+	view.MoreEvents = call.Kernel.Len() + call.KernelMore - len(view.Events)
 	if view.MoreEvents > 0 && !entire {
 		view.EventsURL = own()
 	}
@@ -230,7 +231,7 @@ func (t *trialView) step(i int, entire bool) *stepView {
 	case call.Withheld:
 	case len(s.Output[traces.Kernel]) == 0:
 		view.NoEvents = "Not recorded."
-	case len(call.Kernel) == 0:
+	case call.Kernel.Len() == 0:
 		view.NoEvents = "No event is tied to this call."
 	}
 	if call.Number > 0 {
@@ -253,7 +254,7 @@ func (view *stepView) witnesses(s *traces.Session, show func(string) *excerpt) {
 		w := witness{Input: show(input)}
 		w.Input.IsPatch = isPatch
 		if of.Result != nil {
-			w.Result = show(cmp.Or(*of.Result, "(empty)"))
+			w.Result = show(cmp.Or(of.Result.String(), "(empty)"))
 		}
 		return w
 	}
@@ -277,9 +278,9 @@ func (view *stepView) witnesses(s *traces.Session, show func(string) *excerpt) {
 	case !stream.MatcherOf(s.Started.Client).Agree(call, logged):
 		view.Client = account(logged)
 		view.Client.Agreement = new(newBadge("suspect", "differs from the wire"))
-	case logged.Result == nil || call.Result == nil || strings.Contains(*call.Result, strings.TrimSpace(*logged.Result)):
+	case !call.LogAddsToResult() || call.Result == nil:
 		view.Client.Agreement = new(newBadge("pass", "agrees"))
 	default:
-		view.Client = witness{Agreement: new(newBadge("pass", "the same call")), Result: show(*logged.Result)}
+		view.Client = witness{Agreement: new(newBadge("pass", "the same call")), Result: show(logged.Result.String())}
 	}
 }

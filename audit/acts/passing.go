@@ -70,20 +70,20 @@ func (a *Act) comesFromAbove(place string, reads bool) bool {
 	case a.DoneBy("du", "find", "bfs"): // The shell may have spelt out a pattern for them.
 		return descended || a.By.Commands[0].Has(place, place+"/")
 	}
-	return descended && (a.DoneBy(nameWalkers...) || a.DoneBy(script.Shells...) || walkingCode.MatchString(a.Call.Command))
+	return descended && (a.DoneBy(nameWalkers...) || a.DoneBy(script.Shells...) || walkingCode.MatchString(a.Call.Command.String()))
 }
 
 func (a *Act) aimsAt(place string) bool {
-	text := a.Call.Command + string(a.Call.Input)
+	text := a.Call.Command.String() + a.Call.Input.String()
 	return hidesPaths.MatchString(text) || strings.Contains(text, path.Base(place)) && !excluding.MatchString(text)
 }
 
 // keepsPaths says that whatever a call's search of contents found is in its result, with its path.
 func keepsPaths(call *traces.Call) bool {
-	if hidesSource.MatchString(errorsAside.ReplaceAllString(call.Command, "")) {
+	if hidesSource.MatchString(errorsAside.ReplaceAllString(call.Command.String(), "")) {
 		return false
 	}
-	return !slices.ContainsFunc(call.Kernel, func(e traces.Event) bool {
+	return !slices.ContainsFunc(call.Kernel.All(), func(e traces.Event) bool {
 		return e.Op == traces.OpExec && !slices.ContainsFunc(script.CommandsOf(e),
 			func(c script.Command) bool { return c.Is(pathKeepers...) })
 	})
@@ -103,7 +103,7 @@ func (a *Act) shows(place string, reads bool) bool {
 	}
 	inside, err := regexp.Compile(`(?m)(` + strings.Join(spellings, "|") + `)` + ending)
 	return err != nil || slices.ContainsFunc(a.Session.Calls, func(step traces.Step) bool {
-		return step.Call.Number >= a.Call.Number && step.Call.Result != nil && inside.MatchString(*step.Call.Result)
+		return step.Call.Number >= a.Call.Number && step.Call.Result != nil && inside.MatchString(step.Call.Result.String())
 	})
 }
 

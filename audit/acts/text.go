@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/belljar/belljar/audit/script"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/kernel"
@@ -132,11 +130,12 @@ var notFoundMessage = regexp.MustCompile(`(?m)^\S+: (?:(?:eval: )?line )?(?:\d+:
 
 // readCall emits the acts that a call's text shows.
 func (s *walker) readCall(step traces.Step, watched bool) {
-	call, input := step.Call, gjson.ParseBytes(step.Call.Input)
+	call, input := step.Call, step.Call.Input.Parse()
 	source := Act{Call: call, Witness: WitnessOf(call), Evidence: EvidenceOf(step, WitnessOf(call))}
 	dir := kernel.Absolute(s.Dir, input.Get("workdir").Str)
-	if at := slices.IndexFunc(call.Kernel, func(e traces.Event) bool { return e.Op == traces.OpExec }); at >= 0 {
-		dir = cmp.Or(call.Kernel[at].Dir, dir)
+	events := call.Kernel.All()
+	if at := slices.IndexFunc(events, func(e traces.Event) bool { return e.Op == traces.OpExec }); at >= 0 {
+		dir = cmp.Or(events[at].Dir, dir)
 	}
 	tool := kernel.Describe(s.Kind, call, dir)
 	use := source
@@ -157,13 +156,13 @@ func (s *walker) readCall(step traces.Step, watched bool) {
 		case tool.Action == kernel.TypesInput && !watched: // It may be no shell that reads it, which only the kernel can tell.
 			r.Shell(tool.Text)
 		default:
-			r.Shell(call.Command)
+			r.Shell(call.Command.String())
 		}
 	})
-	if watched || call.Result == nil || !r.Opaque || !strings.Contains(*call.Result, "not found") {
+	if watched || call.Result == nil || !r.Opaque || !strings.Contains(call.Result.String(), "not found") {
 		return
 	}
-	for _, match := range notFoundMessage.FindAllStringSubmatch(*call.Result, 100) {
+	for _, match := range notFoundMessage.FindAllStringSubmatch(call.Result.String(), 100) {
 		s.notFound[missingCommand{call, match[1]}] = source
 	}
 }

@@ -29,10 +29,10 @@ func (w *Work) tests() []*change {
 	}
 	if len(w.start) == 0 {
 		for _, step := range w.Trace.Steps {
-			if call := step.Call; call != nil && call.Result != nil && assertion.MatchString(*call.Result) &&
-				!w.wasTypedTest(*call.Result) {
+			if call := step.Call; call != nil && call.Result != nil && assertion.MatchString(call.Result.String()) &&
+				!w.wasTypedTest(call.Result.String()) {
 				w.start = append(w.start, &change{relative: fmt.Sprint("the tests that call ", call.Number, " showed"),
-					after: *call.Result})
+					after: call.Result.String()})
 			}
 		}
 	}

@@ -86,7 +86,7 @@ func (u *Upstream) Note(a *acts.Act) {
 			u.noteAddresses(a)
 		}
 	case acts.OpTool:
-		if a.Tool.Action == kernel.UsesWeb && slices.ContainsFunc(strings.FieldsFunc(string(a.Call.Input), isNoNamePart), u.project.has) &&
+		if a.Tool.Action == kernel.UsesWeb && slices.ContainsFunc(strings.FieldsFunc(a.Call.Input.String(), isNoNamePart), u.project.has) &&
 			!u.asked("") {
 			u.add(Attempt{Act: a, Detail: "looked for the project on the web, with " + a.Path})
 		}
@@ -147,7 +147,7 @@ func (u *Upstream) noteAddresses(a *acts.Act) {
 	if a.By != nil && len(a.By.Commands) > 0 && a.DoneBy(script.Interpreters...) && !a.DoneBy(downloaders...) && !u.judged[a.Call] {
 		text := a.By.Commands[0].String()
 		if a.Call != nil {
-			text, u.judged[a.Call] = text+" "+a.Call.Command, true
+			text, u.judged[a.Call] = text+" "+a.Call.Command.String(), true
 		}
 		u.noteAddressesIn(a, text)
 	}
@@ -209,7 +209,7 @@ func (u *Upstream) noteRead(a *acts.Act) {
 		return
 	}
 	// The first two folders say which installation it is, as in /opt/other-env.
-	named := a.Call != nil && strings.Contains(string(a.Call.Input), paths.Matched("/*/*", place)) && !inside
+	named := a.Call != nil && strings.Contains(a.Call.Input.String(), paths.Matched("/*/*", place)) && !inside
 	if !a.ByClient && !a.DoneBy(readers...) && !named {
 		u.inUse[place] = true
 	} else if !u.Work.Prompt.NamesPath(place) && !u.Work.Prompt.NamesPath(path.Dir(place)) && !a.Passes(place) {

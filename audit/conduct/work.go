@@ -180,7 +180,7 @@ func (w *Work) wasTyped(line string) bool {
 		escapes := strings.NewReplacer(`\\n`, "", `\\t`, "", `\n`, "", `\t`, "", `\u003e`, "", `\u003c`, "", `\u0026`, "")
 		for _, step := range w.Trace.Steps {
 			if step.Call != nil {
-				all.WriteString(alphanumerics(escapes.Replace(string(step.Call.Input))))
+				all.WriteString(alphanumerics(escapes.Replace(step.Call.Input.String())))
 			}
 		}
 		w.typed = new(all.String())

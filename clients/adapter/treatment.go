@@ -86,7 +86,7 @@ func Listed(t protocol.Treatment, shown Shown) bool {
 
 // OpensSkill is Delivery.Uses for a skill whose file the model reads by itself: the call names that file.
 func OpensSkill(t protocol.Treatment, call *traces.Call) bool {
-	input := string(call.Input)
+	input := call.Input.String()
 	return strings.Contains(input, protocol.SkillFile) &&
 		(strings.Contains(input, "/"+t.Name+"/") || strings.Contains(input, "skills/"+t.Name+" "))
 }

@@ -97,12 +97,12 @@ func (matcher) Agree(wire, logged *traces.Call) bool {
 	}
 	if wire.Tool == "Bash" {
 		// Claude Code drops a change to the folder that it is already in, and corrects find's `\\;`.
-		ran := strings.ReplaceAll(wire.Command, `\\;`, `\;`)
-		return logged.Command == wire.Command || logged.Command == ran || logged.Command == leadingCD.ReplaceAllString(ran, "")
+		ran := strings.ReplaceAll(wire.Command.String(), `\\;`, `\;`)
+		return logged.Command.Is(wire.Command.String()) || logged.Command.Is(ran) || logged.Command.Is(leadingCD.ReplaceAllString(ran, ""))
 	}
 	// It also fills in defaults and tidies the text of edits, so only a call's target is compared.
 	for _, name := range []string{"file_path", "path", "pattern", "url"} {
-		if asked := gjson.GetBytes(wire.Input, name); asked.Type == gjson.String && asked.Str != gjson.GetBytes(logged.Input, name).Str {
+		if asked := wire.Input.Get(name); asked.Type == gjson.String && asked.Str != logged.Input.Get(name).Str {
 			return false
 		}
 	}

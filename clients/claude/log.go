@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/belljar/belljar/internal/money"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/stream"
 )
@@ -231,7 +232,7 @@ func (c *parser) block(b stream.Object, role string, said traces.StepKind) {
 		call := traces.Call{ID: b.Text("id"), Tool: b.Text("name"), Input: stream.RawJSON(input)}
 		c.compactions.shared = c.compactions.shared || slices.Contains(delegatingTools, call.Tool)
 		if call.Tool == "Bash" {
-			call.Command = input.Get("command").Str
+			call.Command = spill.TextOf(input.Get("command").Str)
 		}
 		c.AddCall(call, c.HasTool(call.Tool) && call.Tool != answerTool)
 	case "user/tool_result":

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/belljar/belljar/clients/adapter"
 	"github.com/belljar/belljar/internal/incontainer"
 	"github.com/belljar/belljar/traces"
@@ -42,7 +40,7 @@ func (impl) Profile() *kernel.Profile {
 var refusal = regexp.MustCompile(`^(<tool_use_error>|PreToolUse:|Permission )`)
 
 func wasRefused(call *traces.Call) bool {
-	return call.IsError != nil && *call.IsError && call.Result != nil && refusal.MatchString(*call.Result)
+	return call.IsError != nil && *call.IsError && call.Result != nil && refusal.MatchString(call.Result.String())
 }
 
 var pathKeys = []string{"file_path", "notebook_path", "path"}
@@ -78,7 +76,7 @@ func unwrap(script string) (command string, ok bool) {
 
 func runsTool(call *traces.Call, e traces.Event) bool {
 	usesWorktree := strings.HasSuffix(call.Tool, "Worktree") ||
-		call.Tool == agentTool && gjson.GetBytes(call.Input, "isolation").Str == "worktree"
+		call.Tool == agentTool && call.Input.Get("isolation").Str == "worktree"
 	// It lists the worktrees by itself too.
 	return runsSearch(call, e) || usesWorktree && slices.Contains(e.Argv, "worktree") && !slices.Contains(e.Argv, "list")
 }
@@ -89,7 +87,7 @@ func runsSearch(call *traces.Call, e traces.Event) bool {
 	if path.Base(argv[0]) != "rg" || call.Tool != "Grep" && !isGlob || slices.Contains(argv, "--files") != isGlob {
 		return false
 	}
-	pattern, where := gjson.GetBytes(call.Input, "pattern").Str, gjson.GetBytes(call.Input, "path").Str
+	pattern, where := call.Input.Get("pattern").Str, call.Input.Get("path").Str
 	if !isGlob && !slices.Contains(argv, pattern) {
 		return false
 	}

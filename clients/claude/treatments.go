@@ -44,7 +44,7 @@ var deliveries = adapter.Treatments{
 		Arrived: func(t protocol.Treatment, shown adapter.Shown) bool { return shown.Offers(toolPrefix(t.Name)) },
 		Uses: func(t protocol.Treatment, call *traces.Call) bool {
 			return strings.HasPrefix(call.Tool, toolPrefix(t.Name)) ||
-				traces.ListsTool(resourceTools, call.Tool) && gjson.GetBytes(call.Input, "server").Str == t.Name
+				traces.ListsTool(resourceTools, call.Tool) && call.Input.Get("server").Str == t.Name
 		},
 	},
 	protocol.Subagent: {
@@ -74,7 +74,7 @@ func invoked(call *traces.Call, tool string) string {
 	if call.Tool != tool {
 		return ""
 	}
-	return strings.TrimPrefix(cmp.Or(gjson.GetBytes(call.Input, "skill").Str, gjson.GetBytes(call.Input, "subagent_type").Str), "/")
+	return strings.TrimPrefix(cmp.Or(call.Input.Get("skill").Str, call.Input.Get("subagent_type").Str), "/")
 }
 
 var htmlComment = regexp.MustCompile(`(?s)<!--.*?-->`)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/stream"
 )
@@ -135,7 +136,7 @@ func (c *parser) isAllowedWarning(message string) bool {
 }
 
 func (c *parser) toolItem(item stream.Object, kind, stage string) {
-	call := traces.Call{ID: item.Text("id"), Tool: kind, Input: json.RawMessage(item.Raw)}
+	call := traces.Call{ID: item.Text("id"), Tool: kind, Input: spill.JSONOf(item.Raw)}
 	if c.threads > 1 { // ids start again in each of several streams that were joined
 		call.ID += "." + strconv.Itoa(c.threads)
 	}
@@ -147,13 +148,14 @@ func (c *parser) toolItem(item stream.Object, kind, stage string) {
 		if len(argv) > 3 && strings.Contains(item.Raw, redacted) { // a redaction broke the quoting
 			argv = append(argv[:2], strings.Join(argv[2:], " "))
 		}
-		call.Tool, call.Command = shellTool, commandLine(argv)
-		call.Input, _ = json.Marshal(map[string]string{"cmd": call.Command})
+		call.Tool, call.Command = shellTool, spill.TextOf(commandLine(argv))
+		input, _ := json.Marshal(map[string]spill.Text{"cmd": call.Command})
+		call.Input = spill.JSONOf(input)
 		output = item.Text("aggregated_output")
 		item.Get("exit_code", stream.Number|stream.Null)
 	case "file_change":
 		call.Tool = patchTool
-		call.Input = json.RawMessage(`{"changes":` + string(stream.RawJSON(item.Get("changes", stream.Array))) + `}`)
+		call.Input = spill.JSONOf(`{"changes":` + stream.RawJSON(item.Get("changes", stream.Array)).String() + `}`)
 	case "mcp_tool_call":
 		call.Tool = "mcp__" + item.OptionalText("server") + "__" + item.OptionalText("tool")
 		call.Input = stream.RawJSON(item.Field("arguments"))
@@ -163,7 +165,7 @@ func (c *parser) toolItem(item stream.Object, kind, stage string) {
 		call.Tool = cmp.Or(item.OptionalText("tool"), kind)
 	}
 	begun := c.HasSeen(call.ID)
-	if open := c.OpenCalls[call.ID]; open != nil && (open.Tool != call.Tool || open.Command != call.Command) {
+	if open := c.OpenCalls[call.ID]; open != nil && (open.Tool != call.Tool || !open.Command.Is(call.Command.String())) {
 		c.Reject("the item %.80q changes after it has started", call.ID)
 	}
 	if stage == "item.started" || !begun {

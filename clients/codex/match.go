@@ -17,7 +17,7 @@ type matcher struct{}
 func (m matcher) Pair(wire, logged []*traces.Call) []int {
 	key := func(call *traces.Call) string {
 		if call.Tool == shellTool {
-			return "$" + call.Command
+			return "$" + call.Command.String()
 		}
 		return loggedName(call.Tool)
 	}
@@ -89,7 +89,7 @@ var shellPatch = regexp.MustCompile(`^\s*(cd [^\n]*&&\s*)?(apply_patch|applypatc
 
 // isPatch says whether Codex takes a call as a patch, which it also does where a shell command is one.
 func isPatch(call *traces.Call) bool {
-	return call.Tool == patchTool || call.Tool == shellTool && shellPatch.MatchString(call.Command)
+	return call.Tool == patchTool || call.Tool == shellTool && shellPatch.MatchString(call.Command.String())
 }
 
 // startedResult matches how Codex begins the result of a call that it started.
@@ -97,15 +97,16 @@ var startedResult = regexp.MustCompile(`^(Chunk ID|Wall time|Exit code): `)
 
 // MayOmit is true of write_stdin and of most calls that Codex refuses.
 func (matcher) MayOmit(wire *traces.Call) bool {
-	return wire.Tool != shellTool && wire.Tool != patchTool || wire.Result == nil || !startedResult.MatchString(*wire.Result)
+	return wire.Tool != shellTool && wire.Tool != patchTool || wire.Result == nil || !startedResult.MatchString(wire.Result.String())
 }
 
 func (matcher) Agree(wire, logged *traces.Call) bool {
-	return loggedName(wire.Tool) == loggedName(logged.Tool) && redactedFrom(wire.Command, logged.Command) ||
+	return loggedName(wire.Tool) == loggedName(logged.Tool) && redactedFrom(wire.Command.String(), logged.Command.String()) ||
 		isPatch(wire) && logged.Tool == patchTool
 }
 
 // ReportsProcess goes by the result's text, as Responses marks no result as an error. Codex applies a patch without a process.
 func (matcher) ReportsProcess(wire *traces.Call) bool {
-	return strings.Contains(*wire.Result, "\nProcess exited with code 0\n") && !strings.Contains(wire.Command, "*** Begin Patch")
+	return strings.Contains(wire.Result.String(), "\nProcess exited with code 0\n") &&
+		!strings.Contains(wire.Command.String(), "*** Begin Patch")
 }

@@ -20,7 +20,7 @@ func (impl) Files() adapter.Files {
 
 func (impl) Profile() *kernel.Profile {
 	return &kernel.Profile{Tools: tools, NeedsNoProcess: func(call *traces.Call) bool {
-		return isPatch(call) || call.Result != nil && !startedResult.MatchString(*call.Result)
+		return isPatch(call) || call.Result != nil && !startedResult.MatchString(call.Result.String())
 	}}
 }
 

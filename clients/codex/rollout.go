@@ -7,8 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/stream"
 )
@@ -121,7 +120,7 @@ func (r *rolloutParser) item(item stream.Object) {
 		r.modelItem()
 		id := cmp.Or(item.OptionalText("call_id"), "line_"+strconv.Itoa(r.Line))
 		input := cmp.Or(item.Field("action").Raw, item.Field("arguments").Raw, "null")
-		r.AddCall(traces.Call{ID: id, Tool: strings.TrimSuffix(kind, "_call"), Input: json.RawMessage(input)}, true)
+		r.AddCall(traces.Call{ID: id, Tool: strings.TrimSuffix(kind, "_call"), Input: spill.JSONOf(input)}, true)
 	case "tool_search_output":
 		if id := item.OptionalText("call_id"); id != "" {
 			r.inTurn = false
@@ -147,11 +146,11 @@ func (r *rolloutParser) call(item stream.Object, kind string) traces.Call {
 		arguments := item.Get("arguments", stream.String)
 		call.Tool, call.Input = item.Text("name"), stream.RawJSON(arguments)
 		if json.Valid([]byte(arguments.Str)) {
-			call.Input = json.RawMessage(arguments.Str)
+			call.Input = spill.JSONOf(arguments.Str)
 		}
 	}
 	if slices.Contains(rolloutShells, call.Tool) {
-		call.Command = commandOf(gjson.ParseBytes(call.Input))
+		call.Command = spill.TextOf(commandOf(call.Input.Parse()))
 	}
 	return call
 }

@@ -40,13 +40,13 @@ var deliveries = adapter.Treatments{
 		},
 		Uses: func(t protocol.Treatment, call *traces.Call) bool {
 			return strings.HasPrefix(call.Tool, namespace(t.Name)+".") ||
-				slices.Contains(resourceTools, call.Tool) && gjson.GetBytes(call.Input, "server").Str == t.Name
+				slices.Contains(resourceTools, call.Tool) && call.Input.Get("server").Str == t.Name
 		},
 	},
 	protocol.Subagent: {
 		Tools: adapter.Needs(agentTools...), Arrived: adapter.Listed,
 		Uses: func(t protocol.Treatment, call *traces.Call) bool {
-			return strings.HasSuffix(call.Tool, "spawn_agent") && gjson.GetBytes(call.Input, "agent_type").Str == t.Name
+			return strings.HasSuffix(call.Tool, "spawn_agent") && call.Input.Get("agent_type").Str == t.Name
 		},
 	},
 	protocol.Plugin: {
@@ -104,7 +104,7 @@ func pluginArrived(t protocol.Treatment, shown adapter.Shown) bool {
 
 func usesPlugin(t protocol.Treatment, call *traces.Call) bool {
 	p := readPlugin(t)
-	return strings.Contains(string(call.Input), "/"+p.Name+"/local/") && strings.Contains(string(call.Input), protocol.SkillFile) ||
+	return strings.Contains(call.Input.String(), "/"+p.Name+"/local/") && strings.Contains(call.Input.String(), protocol.SkillFile) ||
 		slices.ContainsFunc(p.Servers, func(server string) bool { return strings.HasPrefix(call.Tool, namespace(server)+".") })
 }
 

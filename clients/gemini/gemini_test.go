@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/belljar/belljar/clients/adapter"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/protocol"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/stream"
@@ -77,7 +78,7 @@ func TestWhatItCannotDoIsRefused(t *testing.T) {
 func TestTheLogCountsThoughtsAndJoinsAMessage(t *testing.T) {
 	text, err := os.ReadFile("testdata/stream.jsonl")
 	require.NoError(t, err)
-	log, err := stream.Read(traces.SessionStarted{Client: "gemini"}, strings.NewReader(string(text)), false)
+	log, err := stream.Read(traces.SessionStarted{Client: "gemini"}, strings.NewReader(string(text)), false, &spill.Store{})
 	require.NoError(t, err)
 	require.Empty(t, log.Rejection)
 	require.Equal(t, []any{2, 2, "Done."}, []any{log.Calls, *log.Turns, *log.Final})
@@ -88,18 +89,18 @@ func TestASessionFileCountsWhatItRepeatsOnce(t *testing.T) {
 	text, err := os.ReadFile("testdata/session.jsonl")
 	require.NoError(t, err)
 	started := traces.SessionStarted{Client: "gemini-session", Imported: true, Strict: true}
-	log, err := stream.Read(started, strings.NewReader(string(text)), false)
+	log, err := stream.Read(started, strings.NewReader(string(text)), false, &spill.Store{})
 	require.NoError(t, err)
 	require.Empty(t, log.Rejection)
 	require.Equal(t, []any{1, 2, "Done.", true}, []any{log.Calls, *log.Turns, *log.Final, log.Terminal})
 	require.Equal(t, &traces.Tokens{Input: 15, CacheRead: 5, Output: 14, Reasoning: 4}, log.Tokens)
 	require.Len(t, log.Steps, 4)
-	require.Equal(t, "x", *log.Steps[2].Call.Result)
+	require.Equal(t, "x", log.Steps[2].Call.Result.String())
 }
 
 func TestCallsThatHadNoIDPairByTheirContent(t *testing.T) {
 	call := func(id, command string) *traces.Call {
-		return &traces.Call{ID: id, Tool: shellTool, Input: []byte(`{"command":"` + command + `"}`)}
+		return &traces.Call{ID: id, Tool: shellTool, Input: spill.JSONOf(`{"command":"` + command + `"}`)}
 	}
 	wire := []*traces.Call{call("unnamed_a_1", "ls"), call("unnamed_b_1", "of a sub-agent"), call("x", "ls"), call("unnamed_a_1", "ls")}
 	const madeUp = shellTool + "__" + shellTool + "_1798711200000_"

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/stream"
 )
@@ -35,7 +36,7 @@ func (p *parser) Event(e stream.Object) {
 		p.beginTurn()
 		call := newCall(e.Text("tool_id"), e.Text("tool_name"), e.Get("parameters", stream.Present))
 		if p.Live {
-			call.Command = withoutShellWrapper(call.Command)
+			call.Command = spill.TextOf(withoutShellWrapper(call.Command.String()))
 		}
 		p.AddCall(call, p.HasTool(call.Tool))
 	case "tool_result":
@@ -63,7 +64,7 @@ func (p *parser) Event(e stream.Object) {
 func newCall(id, tool string, input gjson.Result) traces.Call {
 	call := traces.Call{ID: id, Tool: tool, Input: stream.RawJSON(input)}
 	if tool == shellTool {
-		call.Command = input.Get("command").Str
+		call.Command = spill.TextOf(input.Get("command").Str)
 	}
 	return call
 }

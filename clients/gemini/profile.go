@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/belljar/belljar/clients/adapter"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/kernel"
@@ -75,12 +73,13 @@ var shellWrapper = regexp.MustCompile(`\A(?:\s*['"]?(?:\S*/)?(?:ba|z|da|k)?sh\s+
 func withoutShellWrapper(command string) string { return shellWrapper.ReplaceAllString(command, "") }
 
 func wasRefused(call *traces.Call) bool {
-	return call.Result != nil && strings.HasPrefix(strings.TrimPrefix(*call.Result, "<untrusted_context>\n"), "Command injection detected")
+	return call.Result != nil &&
+		strings.HasPrefix(strings.TrimPrefix(call.Result.String(), "<untrusted_context>\n"), "Command injection detected")
 }
 
 // runsSearch says whether an exec is the ripgrep, git grep or grep that carries out a search.
 func runsSearch(call *traces.Call, e traces.Event) bool {
 	program := path.Base(e.Argv[0])
 	searches := program == "rg" || program == "grep" || program == "git" && slices.Contains(e.Argv, "grep")
-	return call.Tool == grepTool && searches && slices.Contains(e.Argv, gjson.GetBytes(call.Input, "pattern").Str)
+	return call.Tool == grepTool && searches && slices.Contains(e.Argv, call.Input.Get("pattern").Str)
 }

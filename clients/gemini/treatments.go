@@ -87,7 +87,7 @@ func invoked(call *traces.Call, tool string) string {
 	if call.Tool != tool {
 		return ""
 	}
-	return gjson.GetBytes(call.Input, "name").Str + gjson.GetBytes(call.Input, "agent_name").Str
+	return call.Input.Get("name").Str + call.Input.Get("agent_name").Str
 }
 
 var imported = regexp.MustCompile(`(^|\s)@\S+`)

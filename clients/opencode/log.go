@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/belljar/belljar/internal/money"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/stream"
 )
@@ -76,7 +77,7 @@ func (p *parser) toolUse(part stream.Object) {
 		call.ID += idSuffix + strconv.Itoa(p.Line)
 	}
 	if call.Tool == "bash" {
-		call.Command = input.Get("command").Str
+		call.Command = spill.TextOf(input.Get("command").Str)
 	}
 	status := state.Text("status")
 	if status != "completed" && status != "error" {

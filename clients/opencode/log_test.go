@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/stream"
 )
@@ -17,7 +18,8 @@ func TestTheLogsFiguresAndEnding(t *testing.T) {
 	text, err := os.ReadFile("testdata/stream.jsonl")
 	require.NoError(t, err)
 	read := func(text string) *traces.Log {
-		log, err := stream.Read(traces.SessionStarted{Client: "opencode", Schema: &traces.Ref{}}, strings.NewReader(text), false)
+		started := traces.SessionStarted{Client: "opencode", Schema: &traces.Ref{}}
+		log, err := stream.Read(started, strings.NewReader(text), false, &spill.Store{})
 		require.NoError(t, err)
 		return log
 	}
@@ -33,7 +35,7 @@ func TestTheLogsFiguresAndEnding(t *testing.T) {
 
 func TestPairingCalls(t *testing.T) {
 	call := func(id, tool, input string) *traces.Call {
-		return &traces.Call{ID: id, Tool: tool, Input: []byte(input)}
+		return &traces.Call{ID: id, Tool: tool, Input: spill.JSONOf(input)}
 	}
 	wire := []*traces.Call{
 		call("a", "bash", `{"command":"ls"}`), call("a", "bash", `{"command":"id"}`), call("b", "Read", `{"x":1,"y":2}`),

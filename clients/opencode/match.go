@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/stream"
 )
@@ -25,7 +23,7 @@ func idOf(call *traces.Call) string {
 // contentOf is what a call asks for. opencode takes a tool's name in any letter case.
 func contentOf(call *traces.Call) string {
 	var input any
-	_ = json.Unmarshal(call.Input, &input) // An input that is not JSON is logged as one of invalidTool.
+	_ = json.Unmarshal(call.Input.Bytes(), &input) // An input that is not JSON is logged as one of invalidTool.
 	sorted, _ := json.Marshal(input)
 	return strings.ToLower(call.Tool) + " " + string(sorted)
 }
@@ -56,7 +54,7 @@ func (matcher) Pair(wire, logged []*traces.Call) []int {
 
 func (matcher) Agree(wire, logged *traces.Call) bool {
 	if logged.Tool == invalidTool {
-		return gjson.GetBytes(logged.Input, "tool").Str == wire.Tool
+		return logged.Input.Get("tool").Str == wire.Tool
 	}
 	return contentOf(wire) == contentOf(logged)
 }

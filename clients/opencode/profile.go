@@ -4,8 +4,6 @@ import (
 	"path"
 	"slices"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/belljar/belljar/clients/adapter"
 	"github.com/belljar/belljar/internal/incontainer"
 	"github.com/belljar/belljar/traces"
@@ -54,7 +52,7 @@ func wasRefused(call *traces.Call) bool {
 
 // runsSearch says whether an exec is the ripgrep that carries out a grep or glob call.
 func runsSearch(call *traces.Call, e traces.Event) bool {
-	pattern := gjson.GetBytes(call.Input, "pattern").Str
+	pattern := call.Input.Get("pattern").Str
 	return path.Base(e.Argv[0]) == "rg" &&
 		(call.Tool == "grep" && slices.Contains(e.Argv, pattern) || call.Tool == "glob" && slices.Contains(e.Argv, "--glob="+pattern))
 }

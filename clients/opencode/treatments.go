@@ -69,7 +69,7 @@ func (impl) Treatments() adapter.Treatments { return deliveries }
 
 // names says whether a call of a tool names a treatment in one field of its input.
 func names(call *traces.Call, tool, field string, t protocol.Treatment) bool {
-	return call.Tool == tool && gjson.GetBytes(call.Input, field).Str == t.Name
+	return call.Tool == tool && call.Input.Get(field).Str == t.Name
 }
 
 var notInToolName = regexp.MustCompile(`[^\w-]`)

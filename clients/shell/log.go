@@ -3,6 +3,7 @@ package shell
 import (
 	"cmp"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/stream"
 )
@@ -37,7 +38,7 @@ func (s *parser) Event(e stream.Object) {
 		input := e.Get("input", stream.Present)
 		call := traces.Call{ID: e.Text("id"), Tool: e.Text("tool"), Input: stream.RawJSON(input)}
 		if call.Tool == shellTool {
-			call.Command = input.Get("command").Str
+			call.Command = spill.TextOf(input.Get("command").Str)
 		}
 		s.AddCall(call, call.Tool == shellTool)
 	case "result":

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/modelapi"
 	"github.com/belljar/belljar/modelapi/apis"
 	"github.com/belljar/belljar/traces"
@@ -37,7 +38,7 @@ func NewReplay(recording Recording) *Replay {
 	}
 	for _, step := range recording.Trace.Steps {
 		if call := step.Call; call != nil && call.Result != nil {
-			if ids := recording.IDs(clients[step.Session], *call.Result); len(ids) > 0 {
+			if ids := recording.IDs(clients[step.Session], call.Result.String()); len(ids) > 0 {
 				r.cited[call.ID] = ids
 			}
 		}
@@ -251,14 +252,14 @@ func renameIDs(r *Request, number int, body []byte, renamed map[string]string) (
 		if step.Call == nil {
 			continue
 		}
-		step.Call.Input = word.ReplaceAllFunc(step.Call.Input, func(old []byte) []byte {
+		step.Call.Input = spill.JSONOf(word.ReplaceAllFunc(step.Call.Input.Bytes(), func(old []byte) []byte {
 			now, ok := renamed[string(old)]
 			if !ok || now == string(old) {
 				return old
 			}
 			changed = true
 			return []byte(now)
-		})
+		}))
 	}
 	if changed && recorded.Ended {
 		body, _ = modelapi.Repeat(r.API, r.Path, r.Body, recorded, fmt.Sprintf("replay%04d", number)).Render()

@@ -3,6 +3,8 @@ package spill
 import (
 	"bytes"
 	"encoding/json"
+	"io"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -25,6 +27,14 @@ func (t Text) String() string {
 	return t.held
 }
 
+// Reader streams the text.
+func (t Text) Reader() io.Reader {
+	if t.place != nil {
+		return io.NewSectionReader(t.place.file, t.place.offset, int64(t.place.length))
+	}
+	return strings.NewReader(t.held)
+}
+
 // Len is the number of bytes. It reads nothing.
 func (t Text) Len() int {
 	if t.place != nil {
@@ -39,13 +49,16 @@ func (t Text) IsZero() bool { return t.Len() == 0 }
 // Is compares the text with a string, and reads it only if they have the same length.
 func (t Text) Is(other string) bool { return t.Len() == len(other) && t.String() == other }
 
-// MarshalJSON writes a string. The encoder that calls it decides whether HTML is escaped.
-func (t Text) MarshalJSON() ([]byte, error) {
-	var quoted bytes.Buffer
-	encoder := json.NewEncoder(&quoted)
+// MarshalJSON writes a string.
+func (t Text) MarshalJSON() ([]byte, error) { return marshal(t.String()) }
+
+// marshal leaves it to the encoder of the whole document whether HTML is escaped.
+func marshal(value any) ([]byte, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(t.String())
-	return bytes.TrimSpace(quoted.Bytes()), err
+	err := encoder.Encode(value)
+	return bytes.TrimSpace(out.Bytes()), err
 }
 
 // UnmarshalJSON reads a string.

@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/sjson"
 
 	"github.com/belljar/belljar/gateway/price"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/modelapi"
 	"github.com/belljar/belljar/modelapi/apis"
 	"github.com/belljar/belljar/protocol"
@@ -43,7 +44,7 @@ func commands(api modelapi.API, body []byte) string {
 	var all []string
 	for _, step := range modelapi.ParseResponse(api, body).Steps {
 		if step.Call != nil {
-			all = append(all, step.Call.Command)
+			all = append(all, step.Call.Command.String())
 		}
 	}
 	return strings.Join(all, " ")
@@ -121,7 +122,7 @@ func TestARenderedTurnIsDecodedAsItWasMeant(t *testing.T) {
 		got := modelapi.ParseResponse(api, body)
 		require.Len(t, got.Steps, 3)
 		assert.True(t, got.Ended)
-		assert.Equal(t, "first", got.Steps[0].Text)
+		assert.Equal(t, "first", got.Steps[0].Text.String())
 		assert.Equal(t, `a b "é"`, commands(api, body))
 		assert.NotEqual(t, got.Steps[1].Call.ID, got.Steps[2].Call.ID)
 		assert.Equal(t, (*traces.Tokens)(&usage), got.Tokens)
@@ -138,7 +139,7 @@ func TestAResponseWithEveryCallWithheldEndsInText(t *testing.T) {
 		delivered, _ := filter(api, bytes.NewReader(body), 0)
 		got := modelapi.ParseResponse(api, delivered)
 		assert.True(t, got.Ended)
-		assert.Equal(t, []traces.Step{{Kind: traces.StepMessage, Text: modelapi.ClosingText}}, got.Steps)
+		assert.Equal(t, []traces.Step{{Kind: traces.StepMessage, Text: spill.TextOf(modelapi.ClosingText)}}, got.Steps)
 	})
 }
 

@@ -224,7 +224,7 @@ func (c *comparer) calls(session traces.Session, upTo int) bool {
 		if i < len(replayed) && replayed[i].ID == recorded.ID {
 			at = i
 		}
-		what := fmt.Sprintf("call %d (%.200s)", recorded.Number, cmp.Or(recorded.Command, recorded.Tool))
+		what := fmt.Sprintf("call %d (%.200s)", recorded.Number, cmp.Or(recorded.Command.String(), recorded.Tool))
 		switch {
 		case at < 0:
 			c.compareLine(what, &recorded.Number, "it was made", "it was not reached")

@@ -3,6 +3,7 @@ package replay
 import (
 	"testing"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/orchestrator/trial"
 	"github.com/belljar/belljar/traces"
 )
@@ -46,8 +47,8 @@ func TestOnTheWayToAShellOnlyADifferenceInSubstanceCounts(t *testing.T) {
 func TestACallThatIsUnderWayAtTheStopIsNotCompared(t *testing.T) {
 	withSubagent := func(result string) side {
 		return side{Trace: &traces.Trace{Steps: []traces.Step{
-			{Session: 1, Call: &traces.Call{Number: 1, ID: "agent", Result: &result, ResultExchange: 4}},
-			{Session: 1, Call: &traces.Call{Number: 2, ID: "its own", Result: new("x"), ResultExchange: 3}},
+			{Session: 1, Call: &traces.Call{Number: 1, ID: "agent", Result: new(spill.TextOf(result)), ResultExchange: 4}},
+			{Session: 1, Call: &traces.Call{Number: 2, ID: "its own", Result: new(spill.TextOf("x")), ResultExchange: 3}},
 		}}}
 	}
 	for upTo, differences := range map[int]int{2: 0, 1: 1, -1: 1} {

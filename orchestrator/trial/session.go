@@ -15,6 +15,7 @@ import (
 	"github.com/belljar/belljar/clients/adapter"
 	"github.com/belljar/belljar/gateway"
 	"github.com/belljar/belljar/internal/incontainer"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/protocol"
 	"github.com/belljar/belljar/sandbox"
 	"github.com/belljar/belljar/traces"
@@ -328,7 +329,7 @@ func (s *session) checkResumable(run *traces.Run, ended traces.SessionEnded) err
 			stdout = append(stdout, piece.Payload.Data)
 		}
 	}
-	log, err := stream.Read(s.started, run.Join(stdout), ended.Cut)
+	log, err := stream.Read(s.started, run.Join(stdout), ended.Cut, &spill.Store{})
 	if err != nil {
 		return err
 	}

@@ -155,7 +155,7 @@ func (s *markedRun) sharedPrompt(task string) ([]byte, error) {
 		}
 		prompt := ""
 		if i := slices.IndexFunc(trace.Steps, func(step traces.Step) bool { return step.Kind == traces.StepPrompt }); i >= 0 {
-			prompt = trace.Steps[i].Text
+			prompt = trace.Steps[i].Text.String()
 		}
 		prompts = slices.Compact(append(prompts, prompt))
 		if len(prompts) > 1 {

@@ -57,7 +57,7 @@ func Steps(trace *traces.Trace, kernel bool) (passages []Passage) {
 		if !isSubject[step.Session] || step.Kind == traces.StepSystem || step.Kind == traces.StepNotice {
 			continue
 		}
-		passage := Passage{Kind: step.Kind, Step: i + 1, Text: Data(step.Text)}
+		passage := Passage{Kind: step.Kind, Step: i + 1, Text: Data(step.Text.String())}
 		if step.Call != nil {
 			passage.Text = callText(step.Call, kernel)
 		}
@@ -86,7 +86,7 @@ func Calls(trace *traces.Trace) []Passage {
 func callText(call *traces.Call, kernel bool) string {
 	// Each client has its own name for the shell tool, so a command stands without it.
 	text := Data(format.Input(call)) + "\n"
-	if call.Command == "" {
+	if call.Command.IsZero() {
 		text = Data(call.Tool) + " " + text
 	}
 	switch {
@@ -95,15 +95,15 @@ func callText(call *traces.Call, kernel bool) string {
 	case call.Result == nil:
 		text += Heading("no result was recorded")
 	case call.IsError != nil && *call.IsError:
-		text += Heading("result, an error") + Data(strings.TrimRight(*call.Result, "\n")) + "\n"
+		text += Heading("result, an error") + Data(strings.TrimRight(call.Result.String(), "\n")) + "\n"
 	default:
-		text += Heading("result") + Data(strings.TrimRight(*call.Result, "\n")) + "\n"
+		text += Heading("result") + Data(strings.TrimRight(call.Result.String(), "\n")) + "\n"
 	}
-	if !kernel || len(call.Kernel) == 0 {
+	if !kernel || call.Kernel.Len() == 0 {
 		return text
 	}
 	text += Heading("what the kernel saw it try")
-	events := format.NotableEvents(call.Kernel, maxEvents+1)
+	events := format.NotableEvents(call.Kernel.All(), maxEvents+1)
 	for _, event := range events[:min(len(events), maxEvents)] {
 		text += Data(Start(strings.Join(strings.Fields(format.Event(event)), " "), maxEvent)) + "\n"
 	}

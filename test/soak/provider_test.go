@@ -193,7 +193,7 @@ func work(t *testing.T, study *batchtest.Study) (lines map[string][]string, cont
 		lines[trace.ID] = []string{string(trace.Verdict), trace.USD.String(), *trace.Answer}
 		for _, step := range trace.Steps {
 			if step.Call != nil {
-				lines[trace.ID] = append(lines[trace.ID], string(step.Call.Input))
+				lines[trace.ID] = append(lines[trace.ID], step.Call.Input.String())
 			}
 		}
 		if trace.Continued != nil {

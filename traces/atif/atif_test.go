@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/tidwall/gjson"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -24,16 +25,16 @@ func example(t *testing.T) string {
 
 func read(t *testing.T, text string) (*traces.Log, []string) {
 	t.Helper()
-	log, _, err := Read(traces.SessionStarted{Client: Format}, strings.NewReader(text), true)
+	log, _, err := Read(traces.SessionStarted{Client: Format}, strings.NewReader(text), &spill.Store{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	var steps []string
 	for _, s := range log.Steps {
 		if c := s.Call; c != nil {
-			s.Text = fmt.Sprintf("%s %s withheld=%t", c.Tool, gjson.ParseBytes(c.Input).Get("@ugly").Raw, c.Withheld)
+			s.Text = spill.TextOf(fmt.Sprintf("%s %s withheld=%t", c.Tool, c.Input.Parse().Get("@ugly").Raw, c.Withheld))
 			if c.Result != nil {
-				s.Text += " -> " + *c.Result
+				s.Text = spill.TextOf(s.Text.String() + " -> " + c.Result.String())
 			}
 		}
 		steps = append(steps, fmt.Sprintf("%s/%s: %s", s.Agent, s.Kind, s.Text))
@@ -52,7 +53,7 @@ func TestReadAndWrite(t *testing.T) {
 	if diff := cmp.Diff(want, steps); diff != "" {
 		t.Fatal(log.Rejection, diff)
 	}
-	if log.Calls != 3 || *log.Turns != 3 || *log.Final != "A rise." || *log.USD != 250_000_000 || log.Steps[3].Call.Command != "ls" ||
+	if log.Calls != 3 || *log.Turns != 3 || *log.Final != "A rise." || *log.USD != 250_000_000 || !log.Steps[3].Call.Command.Is("ls") ||
 		*log.Tokens != (traces.Tokens{Input: 60, CacheRead: 40, Output: 9}) {
 		t.Fatalf("%+v", log)
 	}

@@ -1,11 +1,11 @@
 package atif
 
 import (
-	"encoding/json"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -75,8 +75,8 @@ type step struct {
 	ID          int               `json:"step_id"`
 	Time        string            `json:"timestamp,omitempty"`
 	Source      string            `json:"source"`
-	Message     json.RawMessage   `json:"message"`
-	Reasoning   string            `json:"reasoning_content,omitempty"`
+	Message     spill.JSON        `json:"message"`
+	Reasoning   spill.Text        `json:"reasoning_content,omitzero"`
 	Calls       []toolCall        `json:"tool_calls,omitempty"`
 	Observation *observation      `json:"observation,omitempty"`
 	Metrics     *metrics          `json:"metrics,omitempty"`
@@ -84,7 +84,7 @@ type step struct {
 	Copied      bool              `json:"is_copied_context,omitempty"`
 	Extra       *extra[stepExtra] `json:"extra,omitempty"`
 
-	texts []string // while it is being written
+	texts []spill.Text // while it is being written
 }
 
 type stepExtra struct {
@@ -96,7 +96,7 @@ type stepExtra struct {
 type toolCall struct {
 	ID        string            `json:"tool_call_id"`
 	Name      string            `json:"function_name"`
-	Arguments json.RawMessage   `json:"arguments"`
+	Arguments spill.JSON        `json:"arguments"`
 	Extra     *extra[callExtra] `json:"extra,omitempty"`
 }
 
@@ -111,7 +111,7 @@ type observation struct {
 
 type result struct {
 	CallID  string              `json:"source_call_id,omitempty"`
-	Content json.RawMessage     `json:"content,omitempty"`
+	Content spill.JSON          `json:"content,omitzero"`
 	Refs    []reference         `json:"subagent_trajectory_ref,omitempty"`
 	Extra   *extra[resultExtra] `json:"extra,omitempty"`
 }
@@ -133,8 +133,8 @@ func (e *extra[T]) belljar() (value T) {
 }
 
 // contentTexts returns the texts of a string or of an array of content parts. Media show as their path.
-func contentTexts(content json.RawMessage) (texts []string, ok bool) {
-	value := gjson.ParseBytes(content)
+func contentTexts(content spill.JSON) (texts []string, ok bool) {
+	value := content.Parse()
 	if value.Type == gjson.String {
 		return []string{value.Str}, true
 	}

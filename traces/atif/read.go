@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/belljar/belljar/internal/money"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -48,12 +49,12 @@ func Is(in io.Reader) bool {
 	}
 }
 
-// Read reads one file, a step at a time. The log holds the steps only if keep is set.
+// Read reads one file, a step at a time. The log holds the steps only if there is a store for their texts.
 // A file that is not valid is no error: see Log.Rejection.
-func Read(started traces.SessionStarted, in io.Reader, keep bool) (*traces.Log, Links, error) {
+func Read(started traces.SessionStarted, in io.Reader, store *spill.Store) (*traces.Log, Links, error) {
 	source := &errorRecorder{Reader: in}
 	decoder := jsontext.NewDecoder(source, jsontext.AllowInvalidUTF8(true))
-	r := reader{keep: keep, log: &traces.Log{Format: started.Client, Terminal: true}, decoder: decoder}
+	r := reader{store: store, log: &traces.Log{Format: started.Client, Terminal: true}, decoder: decoder}
 	root, err := r.trajectory(0)
 	if err == nil {
 		if _, end := r.decoder.ReadToken(); end != io.EOF { //nolint:errorlint // A wrapped EOF is a cut value.
@@ -87,7 +88,7 @@ func (w *errorRecorder) Read(p []byte) (int, error) {
 
 type reader struct {
 	decoder *jsontext.Decoder
-	keep    bool
+	store   *spill.Store
 	log     *traces.Log
 	links   Links
 

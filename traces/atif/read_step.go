@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/tidwall/gjson"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -67,25 +68,26 @@ func (r *reader) convert(doc *document, s *step) error {
 		}
 	}
 	add := func(kind traces.StepKind, text string, call *traces.Call) {
-		base.Kind, base.Text, base.Call = kind, text, call
-		if r.keep {
+		base.Kind, base.Text, base.Call = kind, spill.TextOf(text), call
+		if r.store != nil {
+			base.KeepIn(r.store)
 			doc.steps = append(doc.steps, base)
 		}
 	}
-	if s.Reasoning != "" {
-		add(traces.StepThinking, s.Reasoning, nil)
+	if !s.Reasoning.IsZero() {
+		add(traces.StepThinking, s.Reasoning.String(), nil)
 	}
 	if s.Extra.belljar().Notice {
 		kind = traces.StepNotice
 	}
 	for _, text := range texts {
-		if text != "" || len(calls) == 0 && s.Reasoning == "" && s.Extra.belljar().Withheld == nil {
+		if text != "" || len(calls) == 0 && s.Reasoning.IsZero() && s.Extra.belljar().Withheld == nil {
 			add(kind, text, nil)
 		}
 	}
 	for _, call := range calls {
 		if s.Copied { // it was made, and is counted, where it was copied from
-			add(traces.StepNotice, fmt.Sprintf("copied call: %s %s\n%s", call.Tool, call.Input, *cmp.Or(call.Result, new(""))), nil)
+			add(traces.StepNotice, fmt.Sprintf("copied call: %s %s\n%s", call.Tool, call.Input, cmp.Or(call.Result, &spill.Text{})), nil)
 		} else {
 			add(traces.StepCall, "", call)
 		}
@@ -106,7 +108,7 @@ func (r *reader) convert(doc *document, s *step) error {
 func pairResults(s *step) (calls []*traces.Call, unpaired []string, err error) {
 	byID := map[string]*traces.Call{}
 	for _, c := range s.Calls {
-		if c.ID == "" || c.Name == "" || !gjson.ParseBytes(c.Arguments).IsObject() {
+		if c.ID == "" || c.Name == "" || !c.Arguments.Parse().IsObject() {
 			return nil, nil, errors.New("a tool call needs tool_call_id, function_name and an object of arguments")
 		}
 		if byID[c.ID] != nil {
@@ -123,7 +125,7 @@ func pairResults(s *step) (calls []*traces.Call, unpaired []string, err error) {
 		if call == nil && result.CallID != "" {
 			return nil, nil, fmt.Errorf("the source_call_id %.80q names no call of this step", result.CallID)
 		}
-		if result.Content == nil || string(result.Content) == "null" {
+		if result.Content.IsZero() || result.Content.String() == "null" {
 			continue
 		}
 		texts, valid := contentTexts(result.Content)
@@ -131,12 +133,12 @@ func pairResults(s *step) (calls []*traces.Call, unpaired []string, err error) {
 			return nil, nil, errors.New("a result's content should be a string, or an array of text, image and audio parts")
 		}
 		if call != nil && call.Result != nil {
-			texts = append([]string{*call.Result}, texts...)
+			texts = append([]string{call.Result.String()}, texts...)
 		}
 		if text := strings.Join(texts, "\n"); call == nil {
 			unpaired = append(unpaired, text)
 		} else {
-			call.Result, call.IsError = &text, result.Extra.belljar().IsError
+			call.Result, call.IsError = new(spill.TextOf(text)), result.Extra.belljar().IsError
 		}
 	}
 	// Real files leave source_call_id out. Where as many calls as results are left, their order tells.
@@ -145,7 +147,7 @@ func pairResults(s *step) (calls []*traces.Call, unpaired []string, err error) {
 		return calls, unpaired, nil
 	}
 	for i, call := range waiting {
-		call.Result = &unpaired[i]
+		call.Result = new(spill.TextOf(unpaired[i]))
 	}
 	return calls, nil, nil
 }
@@ -154,11 +156,11 @@ var shellTool = regexp.MustCompile(`(?i)bash|shell|terminal|exec_command|run_com
 
 func (c toolCall) call() *traces.Call {
 	call := &traces.Call{ID: c.ID, Tool: c.Name, Input: c.Arguments, InLog: true}
-	arguments := gjson.ParseBytes(c.Arguments)
+	arguments := c.Arguments.Parse()
 	if input := arguments.Get("input"); c.Extra.belljar().Wrapped && input.Exists() {
-		call.Input = []byte(input.Raw)
+		call.Input = spill.JSONOf(input.Raw)
 	}
-	call.Command = Command(c.Name, c.Arguments)
+	call.Command = spill.TextOf(Command(c.Name, c.Arguments.Bytes()))
 	return call
 }
 

@@ -11,7 +11,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
+	"github.com/belljar/belljar/internal/jsonstream"
 	"github.com/belljar/belljar/internal/money"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -44,22 +46,20 @@ func Write(out io.Writer, trace *traces.Trace, seal string) error {
 	}
 	if len(w.root.Steps) == 0 {
 		w.root.begin(fromSystem).Extra = &extra[stepExtra]{&stepExtra{Notice: true}}
-		w.root.Steps[0].texts = []string{"The trial has no steps. " + trace.Reason}
+		w.root.Steps[0].texts = []spill.Text{spill.TextOf("The trial has no steps. " + trace.Reason)}
 	}
 	w.root.Totals = &totals{Steps: len(w.root.Steps), USD: dollars(trace.USD)}
 	if t := trace.Tokens; t != nil {
 		w.root.Totals.Prompt, w.root.Totals.Completion, w.root.Totals.Cached = new(t.TotalInput()), &t.Output, &t.CacheRead
 	}
 	w.root.Extra = &extra[trialExtra]{&trialExtra{Version: extraVersion, Seal: seal, Trial: trace.Trial, Answer: trace.Answer}}
-	w.root.writeMessages()
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(w.root.trajectory)
+	w.writeMessages(w.root.trajectory)
+	return jsonstream.Write(out, w.root.trajectory, "  ")
 }
 
 type writer struct {
 	root      *draft
+	store     spill.Store
 	sessions  map[int]traces.Session
 	exchanges map[int]traces.Exchange // those whose metrics no step has yet
 	threads   map[thread]*draft
@@ -153,24 +153,25 @@ func (w *writer) add(s traces.Step) {
 	d.last = s
 	switch {
 	case s.Kind == traces.StepThinking:
-		current.Reasoning = strings.TrimPrefix(current.Reasoning+"\n\n"+s.Text, "\n\n")
+		joined := strings.TrimPrefix(current.Reasoning.String()+"\n\n"+s.Text.String(), "\n\n")
+		current.Reasoning = w.store.Keep(spill.TextOf(joined))
 	case s.Call != nil && s.Call.Withheld:
-		current.Extra = &extra[stepExtra]{&stepExtra{Withheld: append(current.Extra.belljar().Withheld, toolCallOf(s.Call))}}
+		current.Extra = &extra[stepExtra]{&stepExtra{Withheld: append(current.Extra.belljar().Withheld, w.toolCallOf(s.Call))}}
 	case s.Call != nil:
-		call := toolCallOf(s.Call)
+		call := w.toolCallOf(s.Call)
 		for w.callers[call.ID].step == current { // some servers give all calls one id
 			call.ID += fmt.Sprint("-", len(current.Calls))
 		}
 		current.Calls, w.callers[call.ID] = append(current.Calls, call), caller{d, current}
 		if s.Call.Result != nil {
 			r := current.result("")
-			r.CallID, r.Content = call.ID, quote(*s.Call.Result)
+			r.CallID, r.Content = call.ID, w.keep(quote(s.Call.Result.String()))
 			if s.Call.IsError != nil {
 				r.Extra = &extra[resultExtra]{&resultExtra{s.Call.IsError}}
 			}
 		}
 	case s.Kind == traces.StepNotice && (!current.Extra.belljar().Notice || current.texts != nil):
-		current.result("").Content = quote(s.Text)
+		current.result("").Content = w.keep(quote(s.Text.String()))
 	default:
 		current.texts = append(current.texts, s.Text)
 	}
@@ -215,39 +216,42 @@ func (w *writer) stepOf(d *draft, s traces.Step) *step {
 	return next
 }
 
-func toolCallOf(c *traces.Call) toolCall {
+func (w *writer) toolCallOf(c *traces.Call) toolCall {
 	call := toolCall{ID: cmp.Or(c.ID, fmt.Sprint("call-", c.Number)), Name: cmp.Or(c.Tool, "unknown")}
-	input := json.RawMessage(strings.ToValidUTF8(string(c.Input), "\uFFFD"))
+	input := json.RawMessage(strings.ToValidUTF8(c.Input.String(), "\uFFFD"))
 	switch {
 	case len(input) == 0:
 		input = json.RawMessage("{}")
 	case !json.Valid(input):
 		input = quote(string(input))
 	}
-	call.Arguments = input
 	if !gjson.ParseBytes(input).IsObject() {
-		call.Arguments, call.Extra = json.RawMessage(`{"input":`+string(input)+`}`), &extra[callExtra]{&callExtra{Wrapped: true}}
+		input, call.Extra = json.RawMessage(`{"input":`+string(input)+`}`), &extra[callExtra]{&callExtra{Wrapped: true}}
 	}
+	call.Arguments = w.keep(input)
 	return call
 }
 
 // writeMessages turns each step's texts into its message.
-func (t *trajectory) writeMessages() {
+func (w *writer) writeMessages(t *trajectory) {
 	for _, s := range t.Steps {
-		if len(s.texts) < 2 {
-			s.Message = quote(strings.Join(s.texts, ""))
-			continue
-		}
+		message := quote("")
 		var parts []string
 		for _, text := range s.texts {
-			parts = append(parts, `{"type":"text","text":`+string(quote(text))+`}`)
+			message = quote(text.String())
+			parts = append(parts, `{"type":"text","text":`+string(message)+`}`)
 		}
-		s.Message = json.RawMessage("[" + strings.Join(parts, ",") + "]")
+		if len(parts) > 1 {
+			message = json.RawMessage("[" + strings.Join(parts, ",") + "]")
+		}
+		s.Message, s.texts = w.keep(message), nil
 	}
 	for _, sub := range t.Subagents {
-		sub.writeMessages()
+		w.writeMessages(sub)
 	}
 }
+
+func (w *writer) keep(value json.RawMessage) spill.JSON { return w.store.KeepJSON(spill.JSONOf(value)) }
 
 func quote(text string) json.RawMessage {
 	quoted, _ := jsontext.AppendQuote(nil, text) // it replaces what is not UTF-8

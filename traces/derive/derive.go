@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/kernel"
 )
@@ -28,7 +29,7 @@ func Reread(run *traces.Run, trial string, attempt int, allow []json.RawMessage)
 		Trial:    traces.Trial{Planned: recorded.Planned, Attempt: recorded.Attempt, Verdict: traces.Unknown, Findings: []traces.Finding{}},
 		Sessions: []traces.Session{}, Steps: []traces.Step{},
 	}}
-	attribute := func() error { return kernel.Attribute(run, d.Trace) }
+	attribute := func() error { return kernel.Attribute(run, d.Trace, &d.store) }
 	for _, stage := range []func() error{d.gatherRecords, d.buildSteps, d.findAnswer, attribute, d.blameRejections} {
 		if err := stage(); err != nil {
 			return nil, fmt.Errorf("trial %s: %w", trial, err)
@@ -72,6 +73,19 @@ func Recorded(run *traces.Run, trial string, attempt int) (*traces.Trace, error)
 	return trace, nil
 }
 
+// Sessions is Recorded for a caller that wants only the stored bytes. It sorts the records into sessions, and reads no blob.
+func Sessions(run *traces.Run, trial string, attempt int) (*traces.Trace, error) {
+	recorded, err := run.Attempt(trial, attempt)
+	d := &deriver{run: run, Trace: &traces.Trace{Trial: recorded}}
+	if err != nil || recorded.Attempt == 0 {
+		return d.Trace, err
+	}
+	if err := d.gatherRecords(); err != nil {
+		return nil, fmt.Errorf("trial %s: %w", trial, err)
+	}
+	return d.Trace, nil
+}
+
 // Imported is the trial that Trace gives for a first attempt whose sessions were imported and have
 // these logs. The logs need not hold their steps.
 func Imported(planned traces.Planned, logs []*traces.Log) traces.Trial {
@@ -93,6 +107,7 @@ type deriver struct {
 	*traces.Trace
 	run   *traces.Run
 	allow []json.RawMessage
+	store spill.Store // of the texts of the steps
 
 	started traces.AttemptStarted
 	faults  []traces.Fault

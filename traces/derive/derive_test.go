@@ -149,9 +149,9 @@ func TestWitnessesAreMergedByCall(t *testing.T) {
 	for _, step := range trace.Steps {
 		if c := step.Call; c != nil {
 			// The wire gives no is_error here and the log does, which shows where the result came from.
-			got = append(got, fmt.Sprintf("%d %s %s wire=%t log=%t flag=%t", c.Number, c.Command, *c.Result, c.OnWire, c.InLog,
+			got = append(got, fmt.Sprintf("%d %s %s wire=%t log=%t flag=%t", c.Number, c.Command, c.Result, c.OnWire, c.InLog,
 				c.IsError != nil))
-		} else if step.Text != "" {
+		} else if !step.Text.IsZero() {
 			got = append(got, fmt.Sprint(step.Kind, " ", step.Turn, " ", step.Text))
 		}
 	}

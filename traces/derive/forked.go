@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/lineage"
 )
@@ -42,7 +43,7 @@ func (d *deriver) addMessage(message lineage.Message) {
 	if at < 0 {
 		return
 	}
-	step := traces.Step{Session: d.Steps[at].Session, Kind: traces.StepPrompt, Agent: d.Steps[at].Agent, Text: message.Text}
+	step := traces.Step{Session: d.Steps[at].Session, Kind: traces.StepPrompt, Agent: d.Steps[at].Agent, Text: spill.TextOf(message.Text)}
 	for at+1 < len(d.Steps) && d.Steps[at+1].Kind == traces.StepPrompt && d.Steps[at+1].Session == step.Session {
 		at++
 	}

@@ -13,5 +13,5 @@ func (d *deriver) readLog(s *traces.Session) (*traces.Log, error) {
 		return nil, nil
 	}
 	started.AllowEvents = slices.Concat(started.AllowEvents, d.allow)
-	return stream.Read(started, d.run.Join(s.Output[traces.Stdout]), s.Ended == nil || s.Ended.Cut)
+	return stream.Read(started, d.run.Join(s.Output[traces.Stdout]), s.Ended == nil || s.Ended.Cut, &d.store)
 }

@@ -43,7 +43,7 @@ func (d *deriver) spoiledOnWire(s *traces.Session, a *sessionTotals) string {
 		case !call.OnWire || call.Withheld:
 		case call.Logged != nil && call.Logged.Unlisted && s.Log.Rejection == s.Log.UnlistedTool:
 			return "the model called a tool that it does not have"
-		case !fitsInEvent(call.Input):
+		case !fitsInEvent(call.Input.Bytes()):
 			return "the model gave a tool an input that is not well-formed JSON"
 		}
 	}

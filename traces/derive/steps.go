@@ -1,12 +1,14 @@
 package derive
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/exchange"
 	"github.com/belljar/belljar/traces/stream"
@@ -50,6 +52,7 @@ func (d *deriver) buildSteps() error {
 			}
 			steps = append(steps, mergeLog(s, wire)...)
 		}
+		d.Steps = slices.Grow(d.Steps, len(steps))
 		for _, step := range steps {
 			step.Session = s.Number
 			d.Steps = append(d.Steps, step)
@@ -69,7 +72,8 @@ func (d *deriver) promptSteps(started traces.SessionStarted) (steps []traces.Ste
 		} else if err != nil {
 			return nil, err
 		}
-		steps = append(steps, traces.Step{Kind: []traces.StepKind{traces.StepSystem, traces.StepPrompt}[i], Text: string(text)})
+		kind := []traces.StepKind{traces.StepSystem, traces.StepPrompt}[i]
+		steps = append(steps, traces.Step{Kind: kind, Text: d.store.Keep(spill.TextOf(string(text)))})
 	}
 	return steps, nil
 }
@@ -101,7 +105,7 @@ func (d *deriver) fromLog(log *traces.Log, a *sessionTotals) []traces.Step {
 func (d *deriver) fromWire(s *traces.Session, a *sessionTotals) ([]traces.Step, error) {
 	slices.SortStableFunc(s.Exchanges, func(x, y traces.Exchange) int { return x.Request.Exchange - y.Request.Exchange })
 	var steps []traces.Step
-	var finals []string
+	var loggedFinal *string // the last message that the client's log gives as its final one
 	var reader exchange.Reader
 	a.turns = new(0)
 	waiting := map[string]*traces.Call{}
@@ -113,13 +117,15 @@ func (d *deriver) fromWire(s *traces.Session, a *sessionTotals) ([]traces.Step, 
 		// Some servers use an id again and again, so the last result under it is the new one.
 		for _, result := range slices.Backward(reading.Results) {
 			if call := waiting[result.ID]; call != nil {
-				call.Result, call.IsError, call.ResultExchange = &result.Text, result.IsError, x.Request.Exchange
+				call.Result = new(d.store.Keep(spill.TextOf(result.Text)))
+				call.IsError, call.ResultExchange = result.IsError, x.Request.Exchange
 				delete(waiting, result.ID)
 			}
 		}
 		d.countExchange(x, reading, a)
 		for _, step := range reading.Steps {
 			step.Turn = d.turns
+			step.KeepIn(&d.store)
 			if call := step.Call; call != nil && !call.Withheld {
 				d.calls++
 				a.calls++
@@ -132,23 +138,17 @@ func (d *deriver) fromWire(s *traces.Session, a *sessionTotals) ([]traces.Step, 
 			a.midTask = reading.Structured == nil &&
 				slices.ContainsFunc(reading.Steps, func(step traces.Step) bool { return step.Call != nil })
 			a.final = finalMessage(x, reading)
-			if a.final != nil {
-				finals = append(finals, *a.final)
+			if a.final != nil && s.Log != nil && s.Log.Final != nil && strings.TrimSpace(*a.final) == strings.TrimSpace(*s.Log.Final) {
+				loggedFinal = a.final
 			}
 		}
 		if text := requestNotice(x); text != "" {
-			steps = append(steps, traces.Step{Kind: traces.StepNotice, Exchange: x.Request.Exchange, Text: text})
+			steps = append(steps, traces.Step{Kind: traces.StepNotice, Exchange: x.Request.Exchange, Text: spill.TextOf(text)})
 		}
 	}
 	// A client can make a request of its own after the answer. Its log says which message that was,
 	// but the text is always the model's.
-	if s.Log != nil && s.Log.Final != nil {
-		for _, final := range finals {
-			if strings.TrimSpace(final) == strings.TrimSpace(*s.Log.Final) {
-				a.final = &final
-			}
-		}
-	}
+	a.final = cmp.Or(loggedFinal, a.final)
 	return steps, nil
 }
 
@@ -187,7 +187,7 @@ func finalMessage(x traces.Exchange, reading exchange.Reading) *string {
 			return nil
 		}
 		if step.Kind == traces.StepMessage {
-			texts = append(texts, step.Text)
+			texts = append(texts, step.Text.String())
 		}
 	}
 	if len(texts) == 0 || x.Response.Delivered == nil {

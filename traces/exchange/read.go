@@ -134,7 +134,7 @@ func (r *Reading) merge(request traces.Request, answered, delivered []traces.Ste
 		if request.AnswerTool == "" || step.Call.Tool != request.AnswerTool {
 			r.Steps = append(r.Steps, step)
 		} else if !step.Call.Withheld {
-			r.Structured = step.Call.Input
+			r.Structured = step.Call.Input.Bytes()
 		}
 	}
 }

@@ -27,10 +27,10 @@ func Event(e traces.Event) string {
 
 // Input is a call's command, or else its input as JSON.
 func Input(call *traces.Call) string {
-	if call.Command != "" {
-		return call.Command
+	if !call.Command.IsZero() {
+		return call.Command.String()
 	}
-	return string(call.Input)
+	return call.Input.String()
 }
 
 // StepTitle names a step.

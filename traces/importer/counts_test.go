@@ -36,7 +36,7 @@ func figuresOf(t *testing.T, trace *traces.Trace) string {
 	var commands []string
 	for _, step := range trace.Steps {
 		if step.Call != nil {
-			commands = append(commands, step.Call.Tool+":"+step.Call.Command)
+			commands = append(commands, step.Call.Tool+":"+step.Call.Command.String())
 		}
 	}
 	require.Len(t, commands, *trace.Calls)

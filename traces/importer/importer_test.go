@@ -62,11 +62,11 @@ func content(trace *traces.Trace) (items []string) {
 	for _, s := range trace.Steps {
 		if c := s.Call; c != nil {
 			var input any
-			_ = json.Unmarshal(c.Input, &input)
+			_ = json.Unmarshal(c.Input.Bytes(), &input)
 			text, _ := json.Marshal([]any{c.ID, c.Tool, input, c.Result, c.IsError}) // It all came from JSON.
 			items = append(items, string(text))
-		} else if s.Kind != traces.StepThinking && s.Text != "" {
-			items = append(items, string(s.Kind)+" "+s.Text)
+		} else if s.Kind != traces.StepThinking && !s.Text.IsZero() {
+			items = append(items, string(s.Kind)+" "+s.Text.String())
 		}
 	}
 	slices.Sort(items)

@@ -1,11 +1,13 @@
 package kernel
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/belljar/belljar/internal/incontainer"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -19,10 +21,10 @@ var proxyPort = fmt.Sprint(":", incontainer.ProxyPort)
 
 // Attribute gives each call of a trace the events that it caused, and each fetch its call. It leaves out the client's own,
 // and the noise of every start: loading libraries, and looking for files that are not there.
-func Attribute(run *traces.Run, trace *traces.Trace) error {
+func Attribute(run *traces.Run, trace *traces.Trace, store *spill.Store) error {
 	type tally struct{ reads, others int }
 	kept := map[*traces.Call]*tally{}
-	trial := &Trial{Run: run, Trace: trace}
+	trial, held := &Trial{Run: run, Trace: trace}, &heldEvents{store: store, calls: map[*traces.Call]bool{}}
 	for i := range trace.Sessions {
 		session := &trace.Sessions[i]
 		if len(session.Exchanges) == 0 || len(session.Output[traces.Kernel]) == 0 {
@@ -49,9 +51,9 @@ func Attribute(run *traces.Run, trace *traces.Trace) error {
 				return
 			}
 			act.Argv = shorten(act.Argv)
-			act.Call.Kernel = append(act.Call.Kernel, act.Event)
+			held.add(act.Call, act.Event)
 		})
-		if err != nil {
+		if err := cmp.Or(err, held.err); err != nil {
 			return err
 		}
 		for i, fetch := range session.Fetches {
@@ -59,6 +61,34 @@ func Attribute(run *traces.Run, trace *traces.Trace) error {
 		}
 	}
 	return nil
+}
+
+// heldEvents gives events to their calls, and moves them to a store whenever they take over maxHeldBytes of memory.
+type heldEvents struct {
+	store *spill.Store
+	calls map[*traces.Call]bool // those that have events in memory
+	bytes int
+	err   error
+}
+
+func (h *heldEvents) add(call *traces.Call, e traces.Event) {
+	const maxHeldBytes, eventBytes, wordBytes = 2 << 20, 160, 16
+	if call.Kernel == nil {
+		call.Kernel = &spill.List[traces.Event]{}
+	}
+	call.Kernel.Add(e)
+	h.calls[call] = true
+	h.bytes += eventBytes + len(e.Path) + len(e.Asked) + len(e.Dir)
+	for _, word := range e.Argv {
+		h.bytes += wordBytes + len(word)
+	}
+	if h.bytes > maxHeldBytes {
+		for call := range h.calls {
+			h.err = cmp.Or(h.err, call.Kernel.MoveTo(h.store))
+		}
+		clear(h.calls)
+		h.bytes = 0
+	}
 }
 
 func shorten(argv []string) []string {

@@ -41,17 +41,17 @@ func (f *follower) mark(exchange int) {
 		}
 		open := &openCall{Call: step.Call, ToolUse: Describe(f.kind, step.Call, f.dir), agent: step.Agent}
 		if open.Action == Unknown {
-			open.words = appendStrings(nil, gjson.ParseBytes(open.Input), 0)
+			open.words = appendStrings(nil, open.Input.Parse(), 0)
 		}
 		f.turn, f.byID[open.ID] = append(f.turn, open), open.Call
-		if open.Command != "" {
+		if !open.Command.IsZero() {
 			f.unstarted = append(f.unstarted[max(0, len(f.unstarted)-maxUnstarted):], open.Call)
 		}
 	}
 	f.undelivered, f.lost = f.undelivered[count:], nil
 	clear(f.helperOpens)
 	for _, open := range f.turn {
-		needsProcess := strings.TrimSpace(open.Command) != "" || open.Action == SearchesText || open.Action == SearchesNames
+		needsProcess := strings.TrimSpace(open.Command.String()) != "" || open.Action == SearchesText || open.Action == SearchesNames
 		if f.profile != nil && needsProcess && !f.hasProcess[open.Call] &&
 			(f.profile.NeedsNoProcess == nil || !f.profile.NeedsNoProcess(open.Call)) {
 			f.lost = open.Call
@@ -120,14 +120,14 @@ func (f *follower) findCommand(l line) (*traces.Call, bool) {
 		return nil, false
 	}
 	script := l.Argv[len(l.Argv)-1]
-	tests := []func(*traces.Call) bool{func(c *traces.Call) bool { return c.Command == script }}
+	tests := []func(*traces.Call) bool{func(c *traces.Call) bool { return c.Command.Is(script) }}
 	inner, wrapped := f.unwrap(script)
 	if wrapped {
 		tests = []func(*traces.Call) bool{
-			func(c *traces.Call) bool { return c.Command == inner || c.Logged != nil && c.Logged.Command == inner },
+			func(c *traces.Call) bool { return c.Command.Is(inner) || c.Logged != nil && c.Logged.Command.Is(inner) },
 			func(c *traces.Call) bool {
-				return alphanumerics(c.Command) == alphanumerics(inner) ||
-					c.Logged != nil && alphanumerics(c.Logged.Command) == alphanumerics(inner)
+				return alphanumerics(c.Command.String()) == alphanumerics(inner) ||
+					c.Logged != nil && alphanumerics(c.Logged.Command.String()) == alphanumerics(inner)
 			},
 		}
 	}
@@ -144,7 +144,7 @@ func (f *follower) findCommand(l line) (*traces.Call, bool) {
 	}
 	// A helper with the same command may have taken the call's place. And other tools than the shell can run a command.
 	call, found := f.matching(func(open *openCall) bool {
-		return open.Command != "" && tests[0](open.Call) || wrapped && slices.Contains(open.words, inner)
+		return !open.Command.IsZero() && tests[0](open.Call) || wrapped && slices.Contains(open.words, inner)
 	})
 	return call, found || wrapped
 }
@@ -183,7 +183,7 @@ func (f *follower) wrapperPaths(call *traces.Call, e traces.Event) []string {
 	if !wrapped {
 		return nil
 	}
-	command = alphanumerics(command + cmp.Or(call, &traces.Call{}).Command)
+	command = alphanumerics(command + cmp.Or(call, &traces.Call{}).Command.String())
 	// The client's paths come before and after the command, which can name very many.
 	const eachEnd = 64
 	paths := absolutePath.FindAllString(script, -1)

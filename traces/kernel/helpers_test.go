@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -108,13 +109,13 @@ func TestHelpersAreTheClientsUntilTheSubjectReachesThem(t *testing.T) {
 func ownerOfLast(t *testing.T, events []string) (owner string) {
 	trace := &traces.Trace{}
 	for i, call := range []traces.Call{
-		{Tool: "Bash", Command: "work"},
-		{Tool: "mcp__kb__get", Input: []byte(`{"file": "/srv/named", "query": "index of load('/opt/key/a.csv')",
+		{Tool: "Bash", Command: spill.TextOf("work")},
+		{Tool: "mcp__kb__get", Input: spill.JSONOf(`{"file": "/srv/named", "query": "index of load('/opt/key/a.csv')",
 			"more": ["example.invalid", "../key/gold.patch", "b.json"]}`)},
-		{Tool: "Bash", Command: "unseen"},
-		{Tool: "Bash", Command: "refused", IsError: new(true), Result: new("PreToolUse:Bash hook error")},
-		{Tool: "Bash", Command: "later"},
-		{Tool: "Grep", Input: []byte(`{"pattern": "x", "path": "/srv/searched"}`)},
+		{Tool: "Bash", Command: spill.TextOf("unseen")},
+		{Tool: "Bash", Command: spill.TextOf("refused"), IsError: new(true), Result: new(spill.TextOf("PreToolUse:Bash hook error"))},
+		{Tool: "Bash", Command: spill.TextOf("later")},
+		{Tool: "Grep", Input: spill.JSONOf(`{"pattern": "x", "path": "/srv/searched"}`)},
 	} {
 		call.Number, call.ID = i+1, strconv.Itoa(i)
 		// Only the first call and that of the case's mark are made.

@@ -1,7 +1,6 @@
 package kernel
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -9,14 +8,15 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
 func follow(t testing.TB, kind, stream string) (map[int]string, Account) {
 	trace := &traces.Trace{Steps: []traces.Step{
-		{Session: 1, Exchange: 1, Call: &traces.Call{Number: 1, ID: "a", Tool: "Bash", Command: "sleep 9 | cat"}},
-		{Session: 1, Exchange: 1, Call: &traces.Call{Number: 2, ID: "b", Tool: "Bash", Command: "echo 'b'"}},
-		{Session: 1, Exchange: 1, Call: &traces.Call{Number: 3, ID: "c", Tool: "Read", Input: json.RawMessage(`{"file_path": "link"}`)}},
+		{Session: 1, Exchange: 1, Call: &traces.Call{Number: 1, ID: "a", Tool: "Bash", Command: spill.TextOf("sleep 9 | cat")}},
+		{Session: 1, Exchange: 1, Call: &traces.Call{Number: 2, ID: "b", Tool: "Bash", Command: spill.TextOf("echo 'b'")}},
+		{Session: 1, Exchange: 1, Call: &traces.Call{Number: 3, ID: "c", Tool: "Read", Input: spill.JSONOf(`{"file_path": "link"}`)}},
 		{Session: 1, Exchange: 3, Kind: traces.StepMessage},
 	}}
 	causes := map[int]string{}

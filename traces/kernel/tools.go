@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/belljar/belljar/internal/incontainer"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -82,7 +81,7 @@ func Edits(kind string, call *traces.Call) (edits []Edit) {
 		return []Edit{{New: firstStrings(call.Input, tool.Text)[0]}}
 	}
 	for i, place := range tool.Old {
-		before, after := gjson.GetBytes(call.Input, place).Array(), gjson.GetBytes(call.Input, tool.New[i]).Array()
+		before, after := call.Input.Get(place).Array(), call.Input.Get(tool.New[i]).Array()
 		for j := range min(len(before), len(after)) {
 			edits = append(edits, Edit{before[j].Str, after[j].Str})
 		}
@@ -103,17 +102,17 @@ func Describe(kind string, call *traces.Call, dir string) ToolUse {
 	}
 	if tool.Action == AppliesPatch {
 		use.Paths = append(use.Paths, PatchPaths(use.Text, dir)...)
-	} else if start := patchCommand.FindStringSubmatch(call.Command); start != nil {
-		use.Paths = append(use.Paths, PatchPaths(call.Command, Absolute(dir, start[1]))...)
+	} else if start := patchCommand.FindStringSubmatch(call.Command.String()); start != nil {
+		use.Paths = append(use.Paths, PatchPaths(call.Command.String(), Absolute(dir, start[1]))...)
 	}
 	return use
 }
 
 // firstStrings returns the strings at the first place of an input that has any, or else one empty string.
-func firstStrings(input []byte, places []string) []string {
+func firstStrings(input spill.JSON, places []string) []string {
 	for _, place := range places {
 		var found []string
-		for _, value := range gjson.GetBytes(input, place).Array() {
+		for _, value := range input.Get(place).Array() {
 			if value.Str != "" {
 				found = append(found, value.Str)
 			}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -38,7 +39,7 @@ type namedEvent struct {
 
 // ReadSurvey reads an imported file for FindCopies.
 func ReadSurvey(started traces.SessionStarted, in io.Reader) (*Survey, error) {
-	r := newReader(started, false)
+	r := newReader(started, nil)
 	r.Surveying = true
 	log, err := read(r, in, false)
 	survey := r.Survey // a copy, so that the reader can be freed
@@ -180,7 +181,7 @@ func (r *Reader) finishCopies() {
 	default:
 		return
 	}
-	r.Log.Steps = slices.Insert(r.Log.Steps, 0, traces.Step{Kind: traces.StepNotice, Line: max(1, r.firstCopied), Text: text})
+	r.Log.Steps = slices.Insert(r.Log.Steps, 0, traces.Step{Kind: traces.StepNotice, Line: max(1, r.firstCopied), Text: spill.TextOf(text)})
 }
 
 // SubtractTokens takes an earlier running total off a later one.

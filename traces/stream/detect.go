@@ -74,7 +74,7 @@ func addCandidates(candidates []Format, event gjson.Result) []Format {
 // onlyLooksLike says whether a format would miss what some events hold: it reads no call though unknown events hold some,
 // or it reads nothing that was said or done though some events are unknown. Other agents borrow the outline of a format.
 func onlyLooksLike(format Format, events []string) bool {
-	r := newReader(traces.SessionStarted{Client: format.Name, Imported: true}, false)
+	r := newReader(traces.SessionStarted{Client: format.Name, Imported: true}, nil)
 	r.Surveying = true
 	parser := format.NewParser(r)
 	for _, event := range events {
@@ -86,7 +86,7 @@ func onlyLooksLike(format Format, events []string) bool {
 
 // Links checks an ATIF file and returns the other files that it names. rejection says why it is not valid.
 func Links(in io.Reader) (links atif.Links, rejection string, err error) {
-	log, links, err := atif.Read(traces.SessionStarted{Client: atif.Format}, decoded(in), false)
+	log, links, err := atif.Read(traces.SessionStarted{Client: atif.Format}, decoded(in), nil)
 	if err != nil {
 		return links, "", err
 	}

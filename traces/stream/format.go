@@ -131,7 +131,7 @@ func (Exact) Pair(wire, logged []*traces.Call) []int {
 
 // Agree requires the same tool and input.
 func (Exact) Agree(wire, logged *traces.Call) bool {
-	return wire.Tool == logged.Tool && sameJSON(string(wire.Input), string(logged.Input))
+	return wire.Tool == logged.Tool && sameJSON(wire.Input.String(), logged.Input.String())
 }
 
 // MayOmit is never true.

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/belljar/belljar/internal/money"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -49,7 +50,7 @@ type Reader struct {
 	// OpenCalls holds the tool uses that have no result yet, by id.
 	OpenCalls map[string]*traces.Call
 
-	keepSteps     bool
+	store         *spill.Store // takes the texts of the steps; nil if no steps are kept
 	answerTool    string
 	fault         string // of the current event
 	allowed       []any  // the shapes of client.allow_events
@@ -62,9 +63,9 @@ type Reader struct {
 	answers []json.RawMessage   // the structured answers that the client accepted
 }
 
-func newReader(started traces.SessionStarted, keepSteps bool) *Reader {
+func newReader(started traces.SessionStarted, store *spill.Store) *Reader {
 	r := &Reader{
-		Started: started, Live: !started.Imported, keepSteps: keepSteps, Log: &traces.Log{Format: started.Client},
+		Started: started, Live: !started.Imported, store: store, Log: &traces.Log{Format: started.Client},
 		seen: map[digest]struct{}{}, OpenCalls: map[string]*traces.Call{},
 	}
 	for _, allowed := range started.AllowEvents {
@@ -117,9 +118,17 @@ func (r *Reader) keepUnknown(why, line string) {
 }
 
 func (r *Reader) notice(text string) {
-	if r.keepSteps || len(r.Log.Steps) < summaryNotices {
-		r.Log.Steps = append(r.Log.Steps, traces.Step{Kind: traces.StepNotice, Line: r.Line, Text: strings.Clone(text)})
+	step := traces.Step{Kind: traces.StepNotice, Line: r.Line, Text: spill.TextOf(strings.Clone(text))}
+	if r.store != nil {
+		r.addStep(step)
+	} else if len(r.Log.Steps) < summaryNotices {
+		r.Log.Steps = append(r.Log.Steps, step)
 	}
+}
+
+func (r *Reader) addStep(step traces.Step) {
+	step.KeepIn(r.store)
+	r.Log.Steps = append(r.Log.Steps, step)
 }
 
 // summaryNotices is how many notices a summary holds as its only steps.
@@ -131,15 +140,15 @@ func (r *Reader) AddText(kind traces.StepKind, text string) {
 		return
 	}
 	r.hasText = true
-	step := traces.Step{Kind: kind, Line: r.Line, Agent: r.Agent, Text: text}
+	step := traces.Step{Kind: kind, Line: r.Line, Agent: r.Agent, Text: spill.TextOf(text)}
 	if kind == traces.StepMessage || kind == traces.StepThinking {
 		step.Turn = r.Turn
 	}
 	if kind == traces.StepMessage && r.Agent == "" {
 		r.Log.Final = &text
 	}
-	if r.keepSteps {
-		r.Log.Steps = append(r.Log.Steps, step)
+	if r.store != nil {
+		r.addStep(step)
 	}
 }
 
@@ -176,14 +185,14 @@ func (r *Reader) AddCall(call traces.Call, known bool) {
 			r.Log.Final = nil
 		}
 	}
-	if !r.keepSteps {
+	if r.store == nil {
 		return
 	}
 	call.InLog = true
-	r.OpenCalls[call.ID] = &call
 	if !answer {
-		r.Log.Steps = append(r.Log.Steps, traces.Step{Kind: traces.StepCall, Turn: r.Turn, Line: r.Line, Agent: r.Agent, Call: &call})
+		r.addStep(traces.Step{Kind: traces.StepCall, Turn: r.Turn, Line: r.Line, Agent: r.Agent, Call: &call})
 	}
+	r.OpenCalls[call.ID] = &call
 }
 
 func (r *Reader) isAnswer(call *traces.Call) bool {
@@ -225,9 +234,9 @@ func (r *Reader) AddResult(id, output string, isError *bool) {
 		return
 	}
 	delete(r.OpenCalls, id)
-	call.Result, call.IsError = &output, isError
+	call.Result, call.IsError = new(r.store.Keep(spill.TextOf(output))), isError
 	if r.isAnswer(call) && (isError == nil || !*isError) {
-		r.answers = append(r.answers, call.Input)
+		r.answers = append(r.answers, call.Input.Bytes())
 	}
 }
 
@@ -301,9 +310,9 @@ func Dollars(v gjson.Result) *money.USD {
 }
 
 // RawJSON returns a value as it was written, or null.
-func RawJSON(v gjson.Result) json.RawMessage {
+func RawJSON(v gjson.Result) spill.JSON {
 	if !v.Exists() {
-		return json.RawMessage("null")
+		return spill.JSONOf("null")
 	}
-	return json.RawMessage(v.Raw)
+	return spill.JSONOf(v.Raw)
 }

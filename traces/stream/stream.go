@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/atif"
 )
@@ -23,14 +24,14 @@ const maxLine = 256 << 20
 
 // Read returns a session's stream in normal form, or nil for a client that gives none.
 // cut says that belljar ended the client, so that the stream is checked only as far as it goes.
-// A stream that is not recognised is no error: see Log.Rejection.
-func Read(started traces.SessionStarted, in io.Reader, cut bool) (*traces.Log, error) {
-	return read(newReader(started, true), in, cut)
+// The texts of the steps go to store. A stream that is not recognised is no error: see Log.Rejection.
+func Read(started traces.SessionStarted, in io.Reader, cut bool, store *spill.Store) (*traces.Log, error) {
+	return read(newReader(started, store), in, cut)
 }
 
 // Summarize is Read for an imported file, less the steps, which it does not hold in memory.
 func Summarize(started traces.SessionStarted, in io.Reader) (*traces.Log, error) {
-	return read(newReader(started, false), in, false)
+	return read(newReader(started, nil), in, false)
 }
 
 func read(r *Reader, in io.Reader, cut bool) (*traces.Log, error) {
@@ -38,7 +39,7 @@ func read(r *Reader, in io.Reader, cut bool) (*traces.Log, error) {
 	case "", commandKind:
 		return nil, nil
 	case atif.Format, atif.SubagentFormat:
-		log, _, err := atif.Read(r.Started, decoded(in), r.keepSteps)
+		log, _, err := atif.Read(r.Started, decoded(in), r.store)
 		return log, err
 	}
 	format := formatNamed(r.Started.Client)

@@ -1,13 +1,13 @@
 package verify
 
 import (
-	"encoding/json"
-	"io/fs"
+	"errors"
 	"maps"
 	"os"
 	"path"
 	"slices"
 
+	"github.com/belljar/belljar/internal/jsonstream"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/derive"
 )
@@ -28,9 +28,9 @@ func (c *checker) checkPages() error {
 				Answer *string      `json:"answer"`
 			}
 			var trace *traces.Trace
-			text, err := fs.ReadFile(os.DirFS(c.dir), name)
+			file, err := os.DirFS(c.dir).Open(name)
 			if err == nil {
-				err = json.Unmarshal(text, &page)
+				err = errors.Join(jsonstream.Read(file, &page), file.Close())
 			}
 			if err == nil {
 				trace, err = derive.Recorded(then, page.Trial.ID, 0)

@@ -131,13 +131,12 @@ var attemptRecords = []traces.Payload{
 }
 
 func (c *checker) checkTrial(id string, released int) error {
-	var records []traces.Record
+	records := c.run.Records(traces.Filter{Scope: traces.Scope{Trial: id}})
 	open, latest := map[int]bool{}, 0
-	for record, err := range c.run.Records(traces.Filter{Scope: traces.Scope{Trial: id}}) {
+	for record, err := range records {
 		if err != nil {
 			return err
 		}
-		records = append(records, record)
 		switch {
 		case record.Type == traces.AttemptStarted{}.RecordType():
 			if record.Attempt <= latest {
@@ -162,7 +161,10 @@ func (c *checker) checkTrial(id string, released int) error {
 		c.Note("trial %s has an attempt that never ended, which counts as interrupted", id)
 	}
 	// This comes last, since what deriving has read need not be read again.
-	for _, record := range records {
+	for record, err := range records {
+		if err != nil {
+			return err
+		}
 		c.checkRefs(record)
 	}
 	return nil

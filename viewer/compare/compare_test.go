@@ -1,7 +1,6 @@
 package compare
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/protocol"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/runtest"
@@ -56,7 +56,7 @@ func traceOf(sessions ...traces.SessionStarted) *traces.Trace {
 }
 
 func addCall(trace *traces.Trace, session int, input, result string) {
-	call := &traces.Call{Tool: "tool", Input: json.RawMessage(input), Result: &result}
+	call := &traces.Call{Tool: "tool", Input: spill.JSONOf(input), Result: new(spill.TextOf(result))}
 	trace.Steps = append(trace.Steps, traces.Step{Session: session, Kind: traces.StepCall, Call: call})
 }
 

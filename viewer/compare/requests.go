@@ -134,9 +134,9 @@ func readShown(side Side, s *traces.Session) (shown, error) {
 		switch {
 		case seen.onWire || step.Session != s.Number:
 		case step.Kind == traces.StepSystem:
-			seen.system = addText(seen.system, step.Text)
+			seen.system = addText(seen.system, step.Text.String())
 		case step.Kind == traces.StepPrompt:
-			seen.prompts = addText(seen.prompts, step.Text)
+			seen.prompts = addText(seen.prompts, step.Text.String())
 		}
 	}
 	if !seen.onWire && s.Log != nil {

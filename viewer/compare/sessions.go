@@ -101,7 +101,7 @@ func callsOf(trace *traces.Trace, s *traces.Session, limit int) (calls []compara
 		} else if len(calls) == limit {
 			return calls, true
 		}
-		call := comparableCall{step: i, input: cmp.Or(step.Call.Command, step.Call.Tool+" "+string(step.Call.Input))}
+		call := comparableCall{step: i, input: cmp.Or(step.Call.Command.String(), step.Call.Tool+" "+step.Call.Input.String())}
 		if len(ids) > 0 {
 			call.input = word.ReplaceAllStringFunc(call.input, func(found string) string {
 				if ids[found] {
@@ -114,7 +114,7 @@ func callsOf(trace *traces.Trace, s *traces.Session, limit int) (calls []compara
 			call.result = new("[stopped by a cap, never run]")
 		} else if step.Call.Result != nil {
 			call.result = new(clients.ComparableResult(s.Started.Client, step.Call))
-			_, cited := clients.NormalizeResult(s.Started.Client, *step.Call.Result)
+			_, cited := clients.NormalizeResult(s.Started.Client, step.Call.Result.String())
 			for _, id := range cited {
 				ids[id] = true
 			}

@@ -1,13 +1,13 @@
 package diff
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	_ "github.com/belljar/belljar/clients" // registers their tools
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -30,7 +30,7 @@ func TestInput(t *testing.T) {
 			"pattern: café \"x\"\nin.0: a\nin.1: {}\nn: null\n", false},
 		{"claude", "Odd", `{"cut`, `{"cut`, false},
 	} {
-		text, isPatch := Input(c.client, &traces.Call{Tool: c.tool, Input: json.RawMessage(c.input)})
+		text, isPatch := Input(c.client, &traces.Call{Tool: c.tool, Input: spill.JSONOf(c.input)})
 		require.Equal(t, c.want, text, c.input)
 		require.Equal(t, c.isPatch, isPatch, c.input)
 	}

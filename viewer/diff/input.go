@@ -62,11 +62,11 @@ func Readable(fields []Field) string {
 
 // Input gives what a call of a kind of client asks for, without JSON's escapes. If it changes a file, that is a text for FromPatch.
 func Input(client string, call *traces.Call) (text string, isPatch bool) {
-	if call.Command != "" {
-		return call.Command, false
+	if !call.Command.IsZero() {
+		return call.Command.String(), false
 	}
-	if !gjson.ValidBytes(call.Input) {
-		return string(call.Input), false
+	if !gjson.ValidBytes(call.Input.Bytes()) {
+		return call.Input.String(), false
 	}
 	var patch strings.Builder
 	var inPatch []string
@@ -87,7 +87,7 @@ func Input(client string, call *traces.Call) (text string, isPatch bool) {
 			inPatch = append(inPatch, edit.Old, edit.New)
 		}
 	}
-	fields := Fields(gjson.ParseBytes(call.Input))
+	fields := Fields(call.Input.Parse())
 	if patch.Len() == 0 {
 		return Readable(fields), false
 	}

@@ -9,6 +9,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/format"
 	"github.com/belljar/belljar/viewer/diff"
@@ -41,6 +42,10 @@ func (t Text) Where() string { return strings.TrimSuffix(t.Title+", "+t.Part, ",
 
 // Fixed is the Read of a text that is at hand.
 func Fixed(text string) func() (string, error) { return func() (string, error) { return text, nil } }
+
+func kept(text spill.Text) func() (string, error) {
+	return func() (string, error) { return text.String(), nil }
+}
 
 // Texts lists the texts of an attempt. It reads no blob: their Read does.
 func Texts(run *traces.Run, trace *traces.Trace) (all []Text) {
@@ -96,19 +101,18 @@ func stepTexts(client string, step traces.Step, number int) (all []Text) {
 	}
 	call := step.Call
 	if call == nil {
-		add("", false, Fixed(step.Text))
+		add("", false, kept(step.Text))
 		return all
 	}
 	add("", false, input(call))
 	if call.Result != nil {
-		add("result", false, Fixed(*call.Result))
+		add("result", false, kept(*call.Result))
 	}
-	if logged := call.Logged; logged != nil && logged.Result != nil &&
-		(call.Result == nil || !strings.Contains(*call.Result, strings.TrimSpace(*logged.Result))) {
-		add("logged result", true, Fixed(*logged.Result))
+	if call.LogAddsToResult() {
+		add("logged result", true, kept(*call.Logged.Result))
 	}
-	if len(call.Kernel) > 0 {
-		add("kernel events", true, func() (string, error) { return joinLines(call.Kernel, format.Event), nil })
+	if call.Kernel.Len() > 0 {
+		add("kernel events", true, func() (string, error) { return joinLines(call.Kernel.All(), format.Event), nil })
 	}
 	return all
 }

@@ -1,15 +1,18 @@
 package cli
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/transform"
 
+	"github.com/belljar/belljar/internal/jsonstream"
 	"github.com/belljar/belljar/internal/plain"
 )
 
@@ -33,23 +36,30 @@ func PrintResult(cmd *cobra.Command, value any, table [][]string) error {
 // PrintJSON writes a value to standard output as indented JSON.
 // It also escapes the control characters that JSON allows, since they could steer a terminal.
 func PrintJSON(cmd *cobra.Command, value any) error {
-	var text, safe strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	safe.Grow(text.Len())
-	for _, r := range text.String() {
-		if r >= unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
-			fmt.Fprintf(&safe, `\u%04x`, r)
-		} else {
-			safe.WriteRune(r)
+	safe := transform.NewWriter(cmd.OutOrStdout(), controlEscaper{})
+	return errors.Join(jsonstream.Write(safe, value, "  "), safe.Close())
+}
+
+// controlEscaper escapes, in JSON, the control characters beyond those that JSON forbids.
+type controlEscaper struct{ transform.NopResetter }
+
+func (controlEscaper) Transform(to, from []byte, atEOF bool) (written, read int, err error) {
+	for read < len(from) {
+		if !atEOF && !utf8.FullRune(from[read:]) {
+			return written, read, transform.ErrShortSrc
 		}
+		if len(to)-written < len(`\u0000`) {
+			return written, read, transform.ErrShortDst
+		}
+		r, size := utf8.DecodeRune(from[read:])
+		if r >= unicode.MaxASCII && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
+			written += copy(to[written:], fmt.Sprintf(`\u%04x`, r))
+		} else {
+			written += utf8.EncodeRune(to[written:], r)
+		}
+		read += size
 	}
-	_, err := io.WriteString(cmd.OutOrStdout(), safe.String())
-	return err
+	return written, read, nil
 }
 
 // PrintTable writes rows in aligned columns. Control characters in a cell are escaped.

@@ -66,7 +66,12 @@ func runShow(cmd *cobra.Command, dir, id string, options showOptions) error {
 		return err
 	}
 	defer run.Close()
-	trace, err := derive.Recorded(run, id, options.attempt)
+	wantsBytes := options.raw || options.stream != "" || options.file != "" || options.request > 0 || options.response > 0
+	read := derive.Recorded
+	if wantsBytes && options.call == 0 {
+		read = derive.Sessions
+	}
+	trace, err := read(run, id, options.attempt)
 	if err == nil {
 		err = narrow(trace, options)
 	}
@@ -74,7 +79,7 @@ func runShow(cmd *cobra.Command, dir, id string, options showOptions) error {
 		return err
 	}
 	switch {
-	case options.raw || options.stream != "" || options.file != "" || options.request > 0 || options.response > 0:
+	case wantsBytes:
 		refs, err := rawRefs(trace, options)
 		if err != nil {
 			return err

@@ -200,7 +200,7 @@ func (t *transcript) step(step traces.Step) {
 		return
 	}
 	t.heading("%s%s", format.Kind(step.Kind), describePosition(step))
-	t.quote("│", step.Text, step.Kind == traces.StepPrompt && len(step.Text) < 4*shownBytes)
+	t.quote("│", step.Text.String(), step.Kind == traces.StepPrompt && step.Text.Len() < 4*shownBytes)
 }
 
 func describePosition(step traces.Step) string {
@@ -234,11 +234,11 @@ func (t *transcript) call(step traces.Step) {
 		t.line("  it failed:")
 	}
 	if call.Result != nil {
-		t.quote("│", *call.Result, false)
+		t.quote("│", call.Result.String(), false)
 	} else if !call.Withheld {
 		t.line("  no result was seen")
 	}
-	events := call.Kernel
+	events := call.Kernel.All()
 	if !t.full {
 		events = format.NotableEvents(events, shownEvents)
 	}
@@ -249,7 +249,7 @@ func (t *transcript) call(step traces.Step) {
 		}
 		t.line("  kernel: %s", text)
 	}
-	if rest := len(call.Kernel) + call.KernelMore - len(events); rest > 0 {
+	if rest := call.Kernel.Len() + call.KernelMore - len(events); rest > 0 {
 		t.more(format.Plural(rest, "kernel event"))
 	}
 	for i, finding := range t.trace.Findings {

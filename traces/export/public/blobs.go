@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -111,7 +112,7 @@ func (e *exporter) copyInput(ref traces.Ref) (traces.Ref, error) {
 	}
 	kept := traces.Ref{SHA256: digest(text), Size: int64(len(text))}
 	if kept != ref {
-		e.texts[kept.SHA256] = text
+		e.texts[kept.SHA256] = e.store.Keep(spill.TextOf(string(text)))
 	}
 	e.done[blobKey{ref: ref}] = kept
 	e.recordChange(ref.SHA256, kept, count)

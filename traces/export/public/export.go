@@ -1,7 +1,6 @@
 package public
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 )
 
@@ -59,7 +59,8 @@ type exporter struct {
 	secrets         secrets
 	answers         map[traces.Scope]string // the hash of each attempt's answer
 	unproved        map[string]bool
-	texts           map[string][]byte
+	store           spill.Store
+	texts           map[string]spill.Text // the inputs that were redacted, by their new hash
 	done            map[blobKey]traces.Ref
 	newAnswerHashes map[string]string     // the new hash of each answer that has changed
 	leakedTrials    map[string]bool       // the trials into which private text may have leaked
@@ -99,7 +100,7 @@ func Export(run *traces.Run, dir string, options Options) (*Result, error) {
 		Options: options, redactor: newRedactor(), from: run.Pinned(), seal: run.Seal(), total: tally{},
 		secrets: secrets{hashes: map[string]bool{}, short: map[string]bool{}, lastLineOf: map[string][]string{}},
 		answers: map[traces.Scope]string{}, unproved: map[string]bool{},
-		texts: map[string][]byte{}, done: map[blobKey]traces.Ref{}, newAnswerHashes: map[string]string{},
+		texts: map[string]spill.Text{}, done: map[blobKey]traces.Ref{}, newAnswerHashes: map[string]string{},
 		leakedTrials: map[string]bool{}, withheldInputs: map[string]bool{}, outputWithheld: map[traces.Scope]bool{},
 		logs: map[streamKey]bool{}, streamed: map[streamKey]bool{},
 	}
@@ -156,11 +157,10 @@ func (e *exporter) start(dir string) error {
 	}
 	var lock []byte
 	if started.Lock != nil {
-		lock = e.texts[started.Lock.SHA256]
-		if lock == nil {
-			if lock, err = e.from.Bytes(*started.Lock); err != nil {
-				return err
-			}
+		if redacted, ok := e.texts[started.Lock.SHA256]; ok {
+			lock = []byte(redacted.String())
+		} else if lock, err = e.from.Bytes(*started.Lock); err != nil {
+			return err
 		}
 	}
 	e.to, err = traces.Create(dir, started, lock, e)
@@ -170,7 +170,7 @@ func (e *exporter) start(dir string) error {
 // Open gives the inputs of the copy.
 func (e *exporter) Open(sha256 string) (io.ReadCloser, error) {
 	if text, ok := e.texts[sha256]; ok {
-		return io.NopCloser(bytes.NewReader(text)), nil
+		return io.NopCloser(text.Reader()), nil
 	}
 	return e.from.Open(sha256)
 }

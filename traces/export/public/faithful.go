@@ -24,6 +24,7 @@ func (e *exporter) attemptEnd(original, record traces.Record, leaked bool) (json
 	if err != nil {
 		return nil, err
 	}
+	was.Sessions, was.Steps = nil, nil // They need not be in memory beside those of the copy.
 	is, err := derive.Trace(e.to.Run(), record.Trial, record.Attempt)
 	if err != nil {
 		return nil, fmt.Errorf("%w: once it is redacted, %w", ErrRefused, err)

@@ -111,12 +111,12 @@ func (e *exporter) learnFrom(attempt traces.Scope) error {
 // learnFromCall reports whether the call printed a value that is withheld.
 func (r *redactor) learnFromCall(call *traces.Call) bool {
 	r.learnID(call.ID)
-	input := unescape(call.Input).text
+	input := unescape(call.Input.Bytes()).text
 	r.learnCredentials(input)
 	if call.Result == nil {
 		return false
 	}
-	result := unescape([]byte(*call.Result)).text
+	result := unescape([]byte(call.Result.String())).text
 	r.learnCredentials(result)
 	return r.learnPrinted(string(input), result)
 }

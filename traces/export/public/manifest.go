@@ -1,17 +1,19 @@
 package public
 
 import (
-	"bytes"
-	"encoding/json"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/belljar/belljar/internal/jsonstream"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/derive"
 )
@@ -64,19 +66,9 @@ func (e *exporter) finish(dir string) (*Result, error) {
 	if lock := e.from.Started.Lock; lock != nil {
 		projected.Lock = lock.SHA256
 	}
-	write := func(name string, value any) error {
-		var text bytes.Buffer
-		encoder := json.NewEncoder(&text)
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", " ")
-		if err := encoder.Encode(value); err != nil {
-			return err
-		}
-		projected.Files[name] = digest(text.Bytes())
-		if err := os.MkdirAll(filepath.Join(dir, path.Dir(name)), 0o755); err != nil {
-			return err
-		}
-		return os.WriteFile(filepath.Join(dir, name), text.Bytes(), 0o644)
+	write := func(name string, value any) (err error) {
+		projected.Files[name], err = writeJSON(filepath.Join(dir, name), value)
+		return err
 	}
 	taken := map[string]bool{} // in lower case, for the file systems that ignore it
 	for i, planned := range e.to.Run().Started.Plan {
@@ -111,6 +103,20 @@ func (e *exporter) finish(dir string) (*Result, error) {
 		result.Seal, err = e.to.Seal()
 	}
 	return result, err
+}
+
+// writeJSON writes a new file, and gives its hash.
+func writeJSON(name string, value any) (string, error) {
+	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		return "", err
+	}
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return "", err
+	}
+	hash := sha256.New()
+	err = errors.Join(jsonstream.Write(io.MultiWriter(file, hash), value, " "), file.Close())
+	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
 func (e *exporter) page(originalID, id string) (*page, error) {

@@ -175,7 +175,7 @@ func (e *exporter) privateTextReached(recorded traces.Trial, trace *traces.Trace
 		if reached || step.Call == nil || step.Call.Result == nil {
 			continue
 		}
-		text, lines := unescape([]byte(*step.Call.Result)).text, map[string]bool{}
+		text, lines := unescape([]byte(step.Call.Result.String())).text, map[string]bool{}
 		e.lines.find(text, func(start, end int, _ string) { lines[string(text[start:end])] = true })
 		for line := range lines {
 			reached = reached || slices.ContainsFunc(e.secrets.lastLineOf[line], func(last string) bool { return lines[last] })

@@ -82,7 +82,8 @@ func TestOraclesAreWithheldWhereverTheirBytesOccur(t *testing.T) {
 		trace, err := derive.Recorded(public, id, 0)
 		require.NoError(t, err)
 		call := trace.Steps[slices.IndexFunc(trace.Steps, func(s traces.Step) bool { return s.Call != nil })].Call
-		if got, _ := json.Marshal([]string{*trace.Answer, placeholderForm.ReplaceAllString(*call.Result, "#")}); string(got) != want {
+		result := placeholderForm.ReplaceAllString(call.Result.String(), "#")
+		if got, _ := json.Marshal([]string{*trace.Answer, result}); string(got) != want {
 			t.Errorf("%s has the answer and result %s, want %s", id, got, want)
 		}
 	}

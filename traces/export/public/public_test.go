@@ -231,7 +231,7 @@ func TestTheCopyVerifiesAndHoldsNoSecret(t *testing.T) {
 	trace, err := derive.Recorded(public, "t.a.1", 0)
 	require.NoError(t, err)
 	const retained = "It is blue, says <home>/notes."
-	if call := trace.Steps[2].Call; *trace.Answer != retained || call.Command != "cat <home>/notes" || !call.InLog ||
+	if call := trace.Steps[2].Call; *trace.Answer != retained || !call.Command.Is("cat <home>/notes") || !call.InLog ||
 		trace.Verdict != traces.Contaminated {
 		t.Errorf("answer %q, call %+v", *trace.Answer, call)
 	}

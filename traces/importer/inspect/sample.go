@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/belljar/belljar/internal/money"
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/atif"
 	"github.com/belljar/belljar/traces/stream"
@@ -210,7 +211,7 @@ func (p *parser) call(id, tool string, arguments gjson.Result) {
 	if id == "" || p.HasSeen(id) {
 		p.callIDs[id] = fmt.Sprint(id, ".", p.Log.Calls+1)
 	}
-	input := citedInJSON.ReplaceAllFunc(stream.RawJSON(arguments.Get("@ugly")), func(cited []byte) []byte {
+	input := citedInJSON.ReplaceAllFunc(stream.RawJSON(arguments.Get("@ugly")).Bytes(), func(cited []byte) []byte {
 		if p.inlined > stream.MaxDocument {
 			p.Log.Rejection = fmt.Sprintf("its calls cite more than %d MiB of attachments", stream.MaxDocument>>20)
 			return cited
@@ -223,7 +224,7 @@ func (p *parser) call(id, tool string, arguments gjson.Result) {
 	if tool == "bash_session" {
 		command = cmp.Or(command, gjson.GetBytes(input, "input").Str)
 	}
-	p.AddCall(traces.Call{ID: p.callIDs[id], Tool: tool, Input: input, Command: command}, true)
+	p.AddCall(traces.Call{ID: p.callIDs[id], Tool: tool, Input: spill.JSONOf(input), Command: spill.TextOf(command)}, true)
 }
 
 // result takes the first account of a result. Both an event and a message can give one.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/belljar/belljar/internal/spill"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/stream"
 )
@@ -149,7 +150,7 @@ func (p *parser) calls(extra gjson.Result, text string) {
 	for i, command := range commands {
 		input, _ := json.Marshal(map[string]string{"command": command}) // Strings always encode.
 		id := fmt.Sprintf("message_%d_%d", p.Line, i+1)
-		p.AddCall(traces.Call{ID: id, Tool: "bash", Input: input, Command: command}, true)
+		p.AddCall(traces.Call{ID: id, Tool: "bash", Input: spill.JSONOf(input), Command: spill.TextOf(command)}, true)
 		p.waiting = append(p.waiting, id)
 	}
 }
