@@ -112,4 +112,10 @@ type Projected struct {
 	Unproved []string `json:"unproved,omitempty"`
 }
 
+// A Projected's Transformation is PublicPrefix and a version, which rises in each release that changes what a public copy holds.
+const (
+	PublicPrefix  = "belljar-public/"
+	PublicVersion = 2
+)
+
 func (Projected) RecordType() string { return "projected" }

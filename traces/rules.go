@@ -1,6 +1,10 @@
 package traces
 
-import "fmt"
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
 
 // Rules numbers the rules by which this belljar derives results from evidence: counts, statuses, verdicts, scores,
 // which attempts may be repeated, and the text of a report. It rises by one in each release that changes any of them.
@@ -23,6 +27,18 @@ func (r *Run) RulesOf(record Record) int {
 func (r *Run) LatestRules() (int, error) {
 	last, err := r.Record(r.Len())
 	return r.RulesOf(last), err
+}
+
+// refuseLaterCopy refuses the public copy of a later belljar, which may have left out what this one would take for lost.
+func (r *Run) refuseLaterCopy() error {
+	copies, _ := All[Projected](r, Scope{}) // `verify` names a record that cannot be read.
+	for _, record := range copies {
+		if version, _ := strconv.Atoi(strings.TrimPrefix(record.Payload.Transformation, PublicPrefix)); version > PublicVersion {
+			return fmt.Errorf("%s is a public copy of version %d, and this belljar reads up to version %d: use a later belljar",
+				r.Dir(), version, PublicVersion)
+		}
+	}
+	return nil
 }
 
 // refuseLaterRules keeps this belljar from adding to a run of a later one, where its results would not verify.

@@ -98,11 +98,14 @@ func Open(dir string) (*Run, error) {
 	if _, err = x.refresh(file); err == nil && x.end.Seq == 0 {
 		err = neverStarted(dir)
 	}
+	r := newRun(x)
+	r.file = file
+	if err == nil {
+		err = r.refuseLaterCopy()
+	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	r := newRun(x)
-	r.file = file
 	return r, nil
 }
 

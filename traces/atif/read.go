@@ -61,6 +61,10 @@ func Read(started traces.SessionStarted, in io.Reader, store *spill.Store) (*tra
 			err = errors.New("more follows the trajectory")
 		}
 	}
+	if err == nil && root.Extra.belljar().Version > extraVersion { // To pass over it could turn a failed trial into a completed one.
+		err = fmt.Errorf("its extra.belljar has version %d, and this belljar reads version %d: use a later belljar",
+			root.Extra.belljar().Version, extraVersion)
+	}
 	if source.err != nil {
 		return nil, Links{}, source.err
 	}

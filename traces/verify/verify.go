@@ -164,6 +164,10 @@ func (c *checker) checkAll() (err error) {
 	if c.projected, err = traces.All[traces.Projected](c.run, traces.Scope{}); err != nil {
 		return err
 	}
+	if rules, _ := c.run.LatestRules(); rules > traces.Rules { // An unreadable record shows below.
+		c.Note("it was written under rules %d, and this belljar has rules %d, so it may hold records that only a later belljar can check",
+			rules, traces.Rules)
+	}
 	c.report.Records, c.report.Head = c.run.Len(), new(c.run.Head())
 	if lock := c.run.Started.Lock; lock != nil {
 		c.report.Lock = &lock.SHA256

@@ -254,6 +254,16 @@ func TestARunOfLaterRulesIsNotAddedTo(t *testing.T) {
 	if _, err := traces.Reopen(dir); err == nil || !strings.Contains(err.Error(), "a later belljar") {
 		t.Errorf("reopening gives %v", err)
 	}
+	report, err := verify.Run(dir, verify.Options{})
+	require.NoError(t, err)
+	require.Contains(t, fmt.Sprint(report.Notes), "only a later belljar can check")
+}
+
+func TestAPublicCopyOfALaterVersionIsRefused(t *testing.T) {
+	w := runtest.Create(t, "t.a.1")
+	require.NoError(t, w.Append(traces.Scope{}, traces.Projected{Transformation: fmt.Sprint(traces.PublicPrefix, traces.PublicVersion+1)}))
+	_, err := verify.Run(runtest.Seal(t, w), verify.Options{})
+	require.ErrorContains(t, err, "use a later belljar")
 }
 
 func TestAnEarlierSealDoesNotVouchForLaterTrials(t *testing.T) {

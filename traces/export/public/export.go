@@ -15,8 +15,8 @@ import (
 	"github.com/belljar/belljar/traces"
 )
 
-// transformation names what Export does. It changes whenever the rules do.
-const transformation = "belljar-public/2"
+// transformation names what Export does.
+var transformation = fmt.Sprint(traces.PublicPrefix, traces.PublicVersion)
 
 // ErrRefused says that a faithful copy cannot be made. Nothing was written.
 var ErrRefused = errors.New("the run cannot be published")
@@ -155,6 +155,7 @@ func (e *exporter) start(dir string) error {
 	for i, input := range e.from.Started.Inputs {
 		started.Inputs[i].Withheld = !e.inputs[input.SHA256] || input.Private && e.withheldInputs[input.Name]
 	}
+	started.Inputs = e.withoutPrivateNames(started.Inputs)
 	var lock []byte
 	if started.Lock != nil {
 		if redacted, ok := e.texts[started.Lock.SHA256]; ok {
@@ -209,6 +210,10 @@ func (e *exporter) copyRecord(record traces.Record) (err error) {
 		blob = func(ref traces.Ref) (traces.Ref, error) { return e.withhold(ref.SHA256) }
 	case record.Type == traces.Fetch{}.RecordType() && outputWithheld:
 		if record.Data, err = hostOnly(record); err != nil {
+			return err
+		}
+	case record.Type == traces.Control{}.RecordType() && !e.Private, record.Type == traces.Experiment{}.RecordType() && outputWithheld:
+		if record.Data, err = withoutExpectedFiles(record); err != nil {
 			return err
 		}
 	case record.Type == traces.Outcome{}.RecordType() && outputWithheld:

@@ -9,6 +9,9 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+
 	"github.com/belljar/belljar/traces"
 )
 
@@ -156,6 +159,31 @@ func (e *exporter) withholdCopies() error {
 		}
 	}
 	return nil
+}
+
+// withoutPrivateNames drops the files of private folders from the copy's inputs. Their names can give a task away, as those of
+// a solution tell where the fault lies. The hash of the folder still covers them.
+func (e *exporter) withoutPrivateNames(inputs []traces.Input) (listed []traces.Input) {
+	for i, input := range inputs {
+		folder, _, isFile := strings.Cut(input.Name, "/")
+		switch original := e.from.Started.Inputs[i]; {
+		case !input.Private || !isFile || isRecorded(original) || e.Private:
+		case original.Withheld: // Records can refer to it, so the copy must say why it lacks it.
+			input.Name = folder + "/" + input.SHA256
+		default:
+			continue
+		}
+		listed = append(listed, input)
+	}
+	return listed
+}
+
+// withoutExpectedFiles drops the names of a check's files of expected values from a control or an experiment.
+func withoutExpectedFiles(record traces.Record) (json.RawMessage, error) {
+	if gjson.GetBytes(record.Data, "kind").Str == string(traces.Decoy) {
+		return sjson.DeleteBytes(record.Data, "paths")
+	}
+	return sjson.DeleteBytes(record.Data, "runner.solution_opens")
 }
 
 // isSecret says whether a blob is a private input and nothing else.

@@ -74,6 +74,11 @@ func TestOraclesAreWithheldWhereverTheirBytesOccur(t *testing.T) {
 			t.Errorf("the copy holds a file with %q", text)
 		}
 	}
+	for _, name := range []string{"solve.py", "solution.files/README", "want.txt"} {
+		if strings.Contains(all, name) || strings.Contains(strings.Join(result.Withheld, " "), name) {
+			t.Errorf("the copy names the private file %s", name)
+		}
+	}
 	if !strings.Contains(all, untouched) || slices.Contains(result.Withheld, "files/README") ||
 		!slices.Equal(result.Unproved, []string{"t.a.3"}) {
 		t.Errorf("%+v", result)
