@@ -2,6 +2,7 @@ package sandboxtest
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -51,10 +52,11 @@ func RunOnScratchEngine(t *testing.T, kind, pattern string, env ...string) {
 	cmd.Dir = dir
 	cmd.Env = append(append(os.Environ(), env...), scratchVariable+"=1", "CI=true", "TMPDIR=/tmp",
 		"PATH="+dir+":"+os.Getenv("PATH"), "BELLJAR_TEST_CACHE="+cache, "BELLJAR_CACHE="+cache)
-	out, err := cmd.CombinedOutput()
-	t.Logf("%s", out)
-	require.NoError(t, err)
-	require.True(t, bytes.Contains(out, []byte("--- PASS: ")), "no test ran")
+	var out bytes.Buffer
+	cmd.Stdout = io.MultiWriter(&out, t.Output())
+	cmd.Stderr = cmd.Stdout
+	require.NoError(t, cmd.Run())
+	require.Contains(t, out.String(), "--- PASS: ", "no test ran")
 }
 
 // OnScratchEngine skips a test unless RunOnScratchEngine has started it.
