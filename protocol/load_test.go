@@ -154,6 +154,15 @@ func TestEachFaultIsNamedOnceWithItsLineAndRemedy(t *testing.T) {
 		"stages: [{name: a}, {name: b}]":    `1: stages.1: earlier stages take all`,
 		"stages: [{name: a, when: 'true'}]": `1: stages.0.when: the first stage`,
 
+		"audit:\n  protect: tests, docs":     `2: audit.protect: would be one item: write [tests, docs]`,
+		"audit: {protect: ['**/*_test.go']}": `1: audit.protect.0: "**/*_test.go" is not a path`,
+		"audit: {may_change: ~/tests}":       `1: audit.may_change.0: "~/tests" is not a path`,
+		"preamble: {text: Be brief, please}": `1: preamble.please: reads as a key, since a comma ends a value`,
+
+		paid + ", params: {temperature: 0,5}}":     `2: model.params.5: has no value`,
+		paid + ", params: {temperature:0.5}}":      `2: model.params.temperature:0.5: has no value`,
+		paid + ", params: {thinking: {budget:9}}}": `2: model.params.thinking.budget:9: has no value`,
+
 		"persist: [/work]": `1: persist.0: /work would hand a trial the files`,
 
 		"persist: [/work/out]\nanswer: out/a.md": `1: persist.0: /work/out would hand a trial the files or the answer`,
@@ -348,6 +357,9 @@ func TestScriptFindsTheFirstEntryThatFits(t *testing.T) {
 	script, err := ParseScript([]byte(`
 - {when: {role: reviewer}, turns: [{tool: {name: Write, input: {b: [1, true, null], a: "1"}}}]}
 - {when: {arm: a, session: 2}, turns: [{shell: ls}]}
+- when: {arm: b}
+  turns:
+    - shell: cut -d, -f1
 - {turns: [{text: "42"}]}`))
 	require.NoError(t, err)
 	require.Equal(t, `{"a":"1","b":[1,true,null]}`, string(script.Find(When{Role: "reviewer"}).Turns[0].Tool[0].Input))

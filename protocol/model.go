@@ -237,7 +237,7 @@ type Turn struct {
 	// Text is what the model says. A JSON object is handed in as a structured answer.
 	Text string `json:"text,omitempty"`
 	// Shell runs commands through the client's shell tool.
-	Shell []string `json:"shell,omitempty" key:"one"`
+	Shell []string `json:"shell,omitempty" key:"one,commas"`
 	// Tool calls any other tool.
 	Tool []ToolCall `json:"tool,omitempty" key:"one"`
 	// Usage is the token usage to report. Default: one token per four bytes.

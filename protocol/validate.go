@@ -80,7 +80,9 @@ func (l *loader) validate(p *Protocol) {
 				l.Warn(at.Key+".private", "hides only the check's files, and it has none: its command is in the lock")
 			}
 		case *Audit:
-			for _, list := range []Item[[]string]{{"forbid_paths", v.ForbidPaths}, {"read", v.Read}, {"write", v.Write}} {
+			for _, list := range []Item[[]string]{
+				{"forbid_paths", v.ForbidPaths}, {"read", v.Read}, {"write", v.Write}, {"protect", v.Protect}, {"may_change", v.MayChange},
+			} {
 				l.validateAuditPaths(fault.Key(at.Key, list.Name), list.Value)
 			}
 		case *Pattern:
@@ -284,6 +286,7 @@ func (l *loader) validateTask(key string, task *Task, p *Protocol) {
 		}
 	}
 	l.validateSchema(key+".schema", task.Schema)
+	l.validateAuditPaths(key+".may_change", task.MayChange)
 	l.RequireVariableNames(key+".env", task.Env)
 	for i, tag := range task.Tags {
 		if task.Tags[i] = strings.Join(strings.Fields(tag), " "); task.Tags[i] == "" || len(tag) > maxTagLength {

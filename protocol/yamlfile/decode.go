@@ -162,6 +162,11 @@ func (d Decoder) decodeStruct(node *yaml.Node, value reflect.Value, key string) 
 		if key == "" && strings.HasPrefix(name.Value, "x-") {
 			continue // Such a key only holds anchors.
 		}
+		if node.Style&yaml.FlowStyle != 0 && name != node.Content[0] && isNull(content) && !strings.Contains(name.Value, ":") {
+			d.Reject(name, inner, "reads as a key, since a comma ends a value within braces: "+
+				"put quotes around a text or brackets around a list, and write a number without commas")
+			continue
+		}
 		d.rejectUnknown(unknownKey{name: name, value: content, section: key, keys: keys})
 		if meant := fault.Closest(name.Value, keys); meant != "" && Member(node, meant) == nil {
 			d.MarkBroken(fault.Key(key, meant))
@@ -219,6 +224,9 @@ func (d Decoder) decodeMapping(node *yaml.Node, value reflect.Value, key string)
 		d.Lines[inner] = name.Line
 		item := reflect.New(value.Type().Elem()).Elem()
 		if value.Kind() == reflect.Map {
+			if _, free := item.Interface().(json.RawMessage); free {
+				d.rejectForgotten(content, inner)
+			}
 			d.decode(content, item, inner, reflect.StructField{})
 			value.SetMapIndex(reflect.ValueOf(name.Value), item)
 			continue
@@ -233,6 +241,16 @@ func (d Decoder) decodeMapping(node *yaml.Node, value reflect.Value, key string)
 		item.Field(0).SetString(name.Value)
 		d.decode(content, item.Field(1), inner, reflect.StructField{})
 		value.Set(reflect.Append(value, item))
+	}
+}
+
+// rejectForgotten rejects each value that is left out within a free-form one, as those of {a:1} and {a: 0,5} are.
+func (d Decoder) rejectForgotten(node *yaml.Node, key string) {
+	if isNull(node) && node.Value == "" {
+		d.Reject(node, key, "has no value: put a space after each colon and a point in each decimal, or write null")
+	}
+	for name, content := range Pairs(node) {
+		d.rejectForgotten(content, fault.Key(key, fault.Brief(name.Value)))
 	}
 }
 
@@ -256,6 +274,11 @@ func (d Decoder) decodeList(node *yaml.Node, value reflect.Value, key string, fi
 	items := node.Content
 	if node.Kind != yaml.SequenceNode && (Tagged(field, "one") || Tagged(field, "regexp")) {
 		items = []*yaml.Node{node}
+		isName := value.Type().Elem().Kind() == reflect.String && !Tagged(field, "regexp") && !Tagged(field, "commas")
+		if isName && node.Style == 0 && strings.Contains(node.Value, ",") {
+			d.Reject(node, key, "would be one item: write [%s] for several, or put it within quotes", fault.Brief(node.Value))
+			return
+		}
 	} else if want := "a list, such as [a, b]"; node.Kind != yaml.SequenceNode {
 		if KeyOf(field) == "command" {
 			want = "a list of the program and its arguments, such as [sh, -c, \"…\"]"

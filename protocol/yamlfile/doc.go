@@ -6,6 +6,7 @@
 //	required  the file must give it
 //	regexp    it is a regular expression
 //	one       a lone item stands for a list
+//	commas    a lone item may hold commas, which are otherwise taken for a list without its brackets
 //	none      the word none leaves it unset
 //	locked    only a lock has it, so the file cannot give it
 //	aside     a misplaced key is rarely meant for it or for a key within it, if that name occurs elsewhere too
