@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -179,10 +180,10 @@ func TestTheSchemaAgreesWithLoad(t *testing.T) {
 		return schema.Validate(instance)
 	}
 	examples, _ := filepath.Glob("../examples/*/" + FileName)
-	if len(examples) == 0 {
-		t.Error("there is no example")
-	}
-	for _, name := range append(examples, "testdata/whole/"+FileName, "../cmd/belljar/runcmd/scaffold/"+FileName) {
+	require.NotEmpty(t, examples)
+	templates, _ := filepath.Glob("../cmd/belljar/runcmd/templates/*/" + FileName)
+	require.NotEmpty(t, templates)
+	for _, name := range slices.Concat(examples, templates, []string{"testdata/whole/" + FileName}) {
 		text, err := os.ReadFile(name)
 		require.NoError(t, err)
 		if err := validate(text); err != nil {
