@@ -101,8 +101,8 @@ func (o *BatchOptions) Confirm(cmd *cobra.Command, lock *protocol.Lock) error {
 // summarizeLock shows the plan and cost of a lock whose protocol file is not available.
 func summarizeLock(cmd *cobra.Command, lock *protocol.Lock) {
 	p, worst := lock.Protocol, price.Estimate(lock)
-	Progress(cmd, "%s: %d trials (%d tasks, %d arms, %d repetitions)\nlock %s",
-		p.Name, len(lock.Plan), len(p.Tasks), len(p.Arms), p.Repetitions, lock.SHA256())
+	Progress(cmd, "%s: %s (%s, %s, %s)\nlock %s", p.Name, format.Plural(len(lock.Plan), "trial"), format.Plural(len(p.Tasks), "task"),
+		format.Plural(len(p.Arms), "arm"), format.Plural(p.Repetitions, "repetition"), lock.SHA256())
 	for _, model := range lock.Models() {
 		Progress(cmd, "model %s (%s)", model.Name, model.Provider)
 	}
