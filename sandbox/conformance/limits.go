@@ -36,7 +36,8 @@ func checkMemory(ctx context.Context, r *checkRun) (string, error) {
 	}
 	_, ending, err := runProbe(ctx, box, sandbox.Command{}, "memory", beyond*mib)
 	switch {
-	case errors.Is(err, sandbox.ErrMemoryLimit): // Kubernetes can make the kernel kill the whole container.
+	case errors.Is(err, sandbox.ErrMemoryLimit):
+		return "", errors.New("the supervisor was killed along with the process that reached the limit, so a trial would lose its files")
 	case err != nil:
 		return "", err
 	case ending.Code == 0:

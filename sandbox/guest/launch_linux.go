@@ -117,7 +117,8 @@ func currentNiceness() int {
 	return 20 - inverted
 }
 
-// dropPrivileges takes every capability from an ordinary user, and from root the one that could read the supervisor's memory.
+// dropPrivileges takes every capability from an ordinary user. From root it takes those that could read the supervisor's memory
+// or exempt a process from the memory limit.
 // With no new privileges, an exec gives neither of them anything back.
 func dropPrivileges(id identity) error {
 	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
@@ -131,7 +132,7 @@ func dropPrivileges(id identity) error {
 		if err := unix.Capget(&header, &sets[0]); err != nil {
 			return err
 		}
-		held := sets[0].Permitted &^ (1 << unix.CAP_SYS_PTRACE)
+		held := sets[0].Permitted &^ (1<<unix.CAP_SYS_PTRACE | 1<<unix.CAP_SYS_RESOURCE)
 		sets = [2]unix.CapUserData{{Permitted: held, Effective: held}}
 	}
 	return unix.Capset(&header, &sets[0])

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/belljar/belljar/sandbox/guest/groupkill"
 	"github.com/belljar/belljar/sandbox/guest/witness"
 	"github.com/belljar/belljar/sandbox/wire"
 )
@@ -125,6 +126,7 @@ func (s *supervisor) spawn(p *process) (*net.UnixConn, error) {
 		s.lastID++
 		p.id, p.pid = s.lastID, pid
 		s.processes[p.id] = p
+		_ = groupkill.Exempt() // Where this is needed, the engine has seen that it works.
 		return launchOrder{Command: p.command, Tag: tagOf(p.id)}
 	})
 }
@@ -227,6 +229,9 @@ func (s *supervisor) await(p *process) (err error) {
 	for {
 		select {
 		case <-p.exited:
+			if kills, _ := s.group.oomKills(); kills != p.before.OOMKills {
+				groupkill.Expose() // A kill of the whole container has left no other process.
+			}
 			return err
 		case <-ticker.C:
 			if kills, _ := s.group.oomKills(); !p.stdio.terminal && kills != p.before.OOMKills {
@@ -270,6 +275,9 @@ func (s *supervisor) forget(p *process) {
 	if s.processes[p.id] != nil {
 		delete(s.processes, p.id)
 		close(p.forgotten)
+	}
+	if len(s.processes) == 0 {
+		groupkill.Expose()
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belljar/belljar/sandbox/guest/groupkill"
 )
 
 // On Kubernetes the stream belongs to a second process, which an exec starts. It hands its standard
@@ -49,6 +51,9 @@ func attach() error {
 	}
 	if err != nil {
 		return fmt.Errorf("no supervisor is waiting for a stream, so this container has been used: %w", err)
+	}
+	if err := groupkill.Exempt(); err != nil {
+		return err
 	}
 	// With a user of its own it is out of reach of the subject, and of the signal that kills all of them.
 	if err := syscall.Setresuid(relayUID, relayUID, relayUID); err != nil {

@@ -32,6 +32,14 @@ tasks: {look: {prompt: {text: Look around.}}}
 caps: {calls: 2}
 `)
 	study.Freeze("belljar.yaml")
+	study.Write("memory.yaml", `version: 1
+name: memory
+client: {kind: command, command: [sh, -c, "echo so far > answer.md; tail /dev/zero; sleep 600"]}
+resources: {memory: 64MiB, workspace: 8MiB}
+answer: answer.md
+tasks: {go: {prompt: {text: Go.}}}
+`)
+	study.Freeze("memory.yaml")
 	require.NoError(t, os.Symlink(study.Binary, filepath.Join(study.Dir, "belljar")))
 	return study.Dir
 }
@@ -67,4 +75,20 @@ func TestInClusterTheJobIsAccepted(t *testing.T) {
 
 		t.Fatal(out)
 	}
+}
+
+// TestInClusterTheMemoryLimitEndsATrialAsElsewhere expects what Docker, containerd and Podman give.
+func TestInClusterTheMemoryLimitEndsATrialAsElsewhere(t *testing.T) {
+	inCluster(t)
+	t.Parallel()
+	study := newStudy(t)
+	study.Dir = os.Getenv("BELLJAR_TEST_STUDY")
+	study.Run("run", "memory.yaml", "--out", "memory",
+		"--engine", "kubernetes", "--namespace", namespace(t, "memory", "privileged"), "--registry", repository)
+	var shown struct{ Answer string }
+	study.JSON(&shown, "show", "memory", "go.baseline.1")
+	var trials []traces.Trial
+	study.JSON(&trials, "ls", "memory")
+	require.Equal(t, []any{traces.Capped, new(traces.CapMemory), "so far\n"}, []any{trials[0].Status, trials[0].Cap, shown.Answer})
+	study.Run("verify", "memory")
 }

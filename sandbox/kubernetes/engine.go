@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/hashicorp/go-multierror"
@@ -38,13 +40,18 @@ type Engine struct {
 
 	pushing sync.Mutex
 	pushed  sync.Map // of manifest digests
+
+	recheckInterval, setUpPatience time.Duration
+	working                        workingNodes
+	// killsWholeContainers says that a node was found to do so at the memory limit. See the package groupkill.
+	killsWholeContainers atomic.Bool
 }
 
 var _ sandbox.Runtime = (*Engine)(nil)
 
 // Open prepares to use the cluster that kubectl would, or the one that belljar runs in. It makes no call yet.
 func Open(options Options) (*Engine, error) {
-	e := &Engine{options: options}
+	e := &Engine{options: options, recheckInterval: recheckInterval, setUpPatience: setUpPatience}
 	for _, text := range options.Tolerations {
 		toleration, err := parseToleration(text)
 		if err != nil {

@@ -222,7 +222,7 @@ func (u unsealedEngine) Start(ctx context.Context, spec sandbox.Spec) (sandbox.C
 		return nil, err
 	}
 	pod.Spec.InitContainers = nil
-	return u.launch(ctx, pod, func(string) {})
+	return u.launch(ctx, pod, nil, func(string) {})
 }
 
 func TestInClusterAPodThatIsNotSealedRunsNothing(t *testing.T) {

@@ -20,6 +20,8 @@ import (
 const (
 	managedBy     = "app.kubernetes.io/managed-by"
 	mainContainer = "trial"
+	// exemptCapability lets the supervisor exempt itself from the kill of a whole container.
+	exemptCapability = "SYS_RESOURCE"
 	// rootOnlyFolder holds the termination message, a world-writable file that the kubelet mounts from
 	// the node. In this folder the subject cannot reach it.
 	rootOnlyFolder = incontainer.Belljar + "/pod"
@@ -105,6 +107,10 @@ func (e *Engine) container(spec sandbox.Spec, name string, capabilities []string
 		ReadOnlyRootFilesystem:   new(!spec.WritableRoot),
 		Capabilities:             &core.Capabilities{Drop: []core.Capability{"ALL"}},
 		SeccompProfile:           &core.SeccompProfile{Type: core.SeccompProfileTypeRuntimeDefault},
+	}
+	// It is asked for only where it is needed, because a node that is itself a container may not have it to give.
+	if e.killsWholeContainers.Load() {
+		capabilities = append(capabilities, exemptCapability)
 	}
 	for _, capability := range capabilities {
 		security.Capabilities.Add = append(security.Capabilities.Add, core.Capability(capability))

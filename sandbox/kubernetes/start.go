@@ -15,6 +15,7 @@ import (
 
 	"github.com/belljar/belljar/sandbox"
 	"github.com/belljar/belljar/sandbox/internal/containerspec"
+	"github.com/belljar/belljar/sandbox/wire"
 )
 
 const (
@@ -33,6 +34,9 @@ var pullFailures = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageNam
 // errPodLost says that a pod was lost before anything ran in it, so it is safe to start another.
 var errPodLost = errors.New("the cluster took the pod away before it was used")
 
+// errNotExempt says that a pod's supervisor would not outlive a subject that reaches the memory limit.
+var errNotExempt = errors.New("its node kills a whole container at the memory limit")
+
 // Start runs the supervisor in a new pod. It waits for as long as the cluster has no room, and tells
 // spec.Waiting why.
 func (e *Engine) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Container, error) {
@@ -50,33 +54,60 @@ func (e *Engine) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Containe
 		}
 		last = reason
 	}
+	var failed []nodeError
 	for try := 1; ; try++ {
 		pod, err := e.podFor(spec, info.Arch)
 		if err != nil {
 			return nil, err
 		}
-		container, err := e.launch(ctx, pod, waiting)
+		avoid(pod, failed)
+		container, err := e.launch(ctx, pod, failed, waiting)
 		if err == nil {
 			return container, nil
 		}
 		_ = e.remove(context.WithoutCancel(ctx), pod.Name) // If this fails, a later Sweep removes it.
-		if !errors.Is(err, errPodLost) || try == maxPodsPerStart || ctx.Err() != nil {
+		replace := errors.Is(err, errPodLost)
+		if failure, ok := errors.AsType[nodeError](err); ok && !slices.Contains(failed, failure) {
+			e.working.names.Delete(failure.node)
+			failed, replace = append(failed, failure), true
+		} else if errors.Is(err, errNotExempt) && !asksToBeExempt(pod) {
+			e.killsWholeContainers.Store(true)
+			continue
+		}
+		if !replace || try >= maxPodsPerStart || ctx.Err() != nil {
 			return nil, fmt.Errorf("start pod %s/%s: %w", e.options.Namespace, pod.Name, e.withRemedy(err))
 		}
 		waiting(err.Error())
 	}
 }
 
-func (e *Engine) launch(ctx context.Context, pod *core.Pod, waiting func(string)) (sandbox.Container, error) {
+func asksToBeExempt(pod *core.Pod) bool {
+	return slices.Contains(pod.Spec.InitContainers[0].SecurityContext.Capabilities.Add, exemptCapability)
+}
+
+// launch creates a pod and connects to it. failed lists the nodes that could not set up the pods that it replaces.
+func (e *Engine) launch(ctx context.Context, pod *core.Pod, failed []nodeError, waiting func(string)) (sandbox.Container, error) {
 	if err := e.create(ctx, pod, waiting); err != nil {
 		return nil, err
 	}
 	var scheduled time.Time
+	setUp := setUpWatch{engine: e}
 	err := e.watchUntil(ctx, pod.Name, waiting, func(pod *core.Pod) (bool, error) {
 		if pod.Spec.NodeName == "" || scheduled.IsZero() {
 			scheduled = time.Now()
 		}
 		running, reason, err := startState(pod, time.Since(scheduled))
+		switch {
+		case err != nil:
+		case running:
+			e.working.names.Store(pod.Spec.NodeName, true)
+		case pod.Spec.NodeName == "" && reason != "" && failed != nil && !e.working.any():
+			err = failed[len(failed)-1] // No other node has room, and none is known that would be worth waiting for.
+		case time.Since(scheduled) >= e.recheckInterval/2:
+			var known string
+			known, err = setUp.check(ctx, pod)
+			reason = cmp.Or(known, reason)
+		}
 		waiting(reason)
 		return running, err
 	})
@@ -157,6 +188,9 @@ func startState(pod *core.Pod, scheduled time.Duration) (running bool, reason st
 		switch state := container.State; {
 		case state.Running != nil && main:
 			return true, "", nil
+		case state.Terminated != nil && !main && state.Terminated.ExitCode == wire.ExitNotExempt:
+			return false, "", fmt.Errorf("%w, and the supervisor cannot exempt itself: set singleProcessOOMKill on the kubelet of %s",
+				errNotExempt, node)
 		case state.Terminated != nil && (main || state.Terminated.ExitCode != 0):
 			return false, "", fmt.Errorf("its container %s ended with code %d: %s", container.Name, state.Terminated.ExitCode,
 				strings.TrimSpace(cmp.Or(state.Terminated.Message, state.Terminated.Reason)))

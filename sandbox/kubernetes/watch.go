@@ -11,7 +11,7 @@ import (
 	"github.com/belljar/belljar/sandbox/internal/containerspec"
 )
 
-// watchUntil calls visit on each change of a pod, and about every half minute, until visit returns true or an error.
+// watchUntil calls visit on each change of a pod, and about every recheckInterval, until visit returns true or an error.
 func (e *Engine) watchUntil(ctx context.Context, name string, waiting func(string), visit func(*core.Pod) (bool, error)) error {
 	selector := "metadata.name=" + name
 	for began, lastAnswer := time.Now(), time.Now(); ; {
@@ -40,9 +40,9 @@ func (e *Engine) watchUntil(ctx context.Context, name string, waiting func(strin
 	}
 }
 
-// watch calls visit on a pod's changes for half a minute. It ignores its own failures, because watchUntil lists the pod again.
+// watch calls visit on a pod's changes for recheckInterval. It ignores its own failures, because watchUntil lists the pod again.
 func (e *Engine) watch(ctx context.Context, selector, version string, visit func(*core.Pod) (bool, error)) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, e.recheckInterval)
 	defer cancel()
 	request := e.pods("GET").Param("watch", "true").Param("fieldSelector", selector).Param("resourceVersion", version)
 	changes, err := request.Watch(ctx)

@@ -8,6 +8,9 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belljar/belljar/sandbox/guest/groupkill"
+	"github.com/belljar/belljar/sandbox/wire"
 )
 
 // Main takes every network interface but loopback down, and gives each folder, named as
@@ -17,6 +20,10 @@ func Main(args []string) int {
 	if len(args) > 0 && args[0] == "exec" {
 		fmt.Fprintln(os.Stderr, "start the supervisor:", execConfined(args[1:]))
 		return 1
+	}
+	if err := groupkill.Exempt(); err != nil {
+		fmt.Fprintln(os.Stderr, "exempt the supervisor from the kill of a whole container:", err)
+		return wire.ExitNotExempt
 	}
 	err := disconnect()
 	for i := 0; i < len(args) && err == nil; i++ {
