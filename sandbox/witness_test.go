@@ -1,28 +1,19 @@
 package sandbox_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/require"
 
-	"github.com/belljar/belljar/images/build"
-	"github.com/belljar/belljar/images/imagestest"
-	"github.com/belljar/belljar/internal/incontainer"
 	"github.com/belljar/belljar/internal/testenv"
 	"github.com/belljar/belljar/sandbox"
-	"github.com/belljar/belljar/sandbox/supervisor"
 )
 
 func TestKernelWitness(t *testing.T) {
@@ -103,60 +94,4 @@ func TestTheWitnessDoesNotChangeWhatSignalsDo(t *testing.T) {
 			require.NotContains(t, stream.String(), `"lost"`)
 		})
 	}
-}
-
-// BenchmarkObserver times five passes of GNU grep over 1,939 files of Go's source, with and without the kernel witness.
-func BenchmarkObserver(b *testing.B) {
-	inputs, recipe := imagestest.Inputs{}, build.Recipe{}
-	goroot, err := exec.Command("go", "env", "GOROOT").Output()
-	require.NoError(b, err)
-	source := os.DirFS(filepath.Join(strings.TrimSpace(string(goroot)), "src"))
-	require.NoError(b, fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil, len(recipe.Corpus) == 1939:
-			return err
-		case name == "cmd" || name == "vendor" || entry.Name() == "testdata":
-			return fs.SkipDir
-		case strings.HasSuffix(name, ".go") && !entry.IsDir():
-			text, err := fs.ReadFile(source, name)
-			recipe.Corpus = append(recipe.Corpus, inputs.File(name, 0o644, string(text)))
-			return err
-		}
-		return nil
-	}))
-	path, _, err := supervisor.In(b.Context(), testenv.Cache(b), runtime.GOARCH)
-	require.NoError(b, err)
-	binary, err := os.ReadFile(path)
-	require.NoError(b, err)
-	recipe.Supervisor = new(inputs.File(incontainer.Supervisor, 0o755, string(binary)))
-	image := imagestest.Build(b, recipe, inputs)
-	box := open(b, sandbox.Spec{
-		Image:  sandbox.Image{Digest: image.Digest, ConfigDigest: image.ConfigDigest, Archive: image.Archive},
-		Limits: sandbox.Limits{CPUs: 1, Memory: 2 << 30, PIDs: 256, Workspace: 16 << 20},
-	})
-	plain := shell(`for pass in 1 2 3 4 5; do grep -rl Mutex /corpus; done >/dev/null`)
-	var stream bytes.Buffer
-	observed := plain
-	observed.Kernel, observed.Watch = &stream, []string{"/opt/oracle"} // With a forbidden path more calls are stopped.
-	run(b, box, plain)
-	var elapsed, cpu [2]time.Duration
-	for b.Loop() {
-		stream.Reset()
-		for i, command := range []sandbox.Command{plain, observed} {
-			_, ending := run(b, box, command)
-			elapsed[i] += ending.Elapsed
-			cpu[i] += *ending.Usage.CPU
-		}
-	}
-	events := bytes.Count(stream.Bytes(), []byte("\n"))
-	if events < 5*1939 {
-		b.Fatalf("only %d events", events)
-	}
-	encoder, err := zstd.NewWriter(nil)
-	require.NoError(b, err)
-	b.ReportMetric(float64(elapsed[1])/float64(elapsed[0]), "x-unobserved")
-	b.ReportMetric(float64(cpu[1])/float64(cpu[0]), "x-unobserved-cpu")
-	b.ReportMetric(elapsed[0].Seconds()*1000/float64(b.N), "ms-unobserved")
-	b.ReportMetric(float64(events), "events")
-	b.ReportMetric(float64(len(encoder.EncodeAll(stream.Bytes(), nil)))/float64(events), "compressed-B/event")
 }

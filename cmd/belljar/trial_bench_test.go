@@ -16,6 +16,7 @@ import (
 	"github.com/belljar/belljar/clients/adapter"
 	"github.com/belljar/belljar/gateway/gatewaytest"
 	"github.com/belljar/belljar/protocol"
+	"github.com/belljar/belljar/traces"
 )
 
 // freeze returns the study's lock, and the id of its one image.
@@ -30,6 +31,13 @@ func (s *study) freeze() (lock *protocol.Lock, image string) {
 		image = pin.ConfigDigest
 	}
 	return lock, image
+}
+
+// writeCorpus writes files of about 9 KB each.
+func (s *study) writeCorpus(files int) {
+	for n := range files {
+		s.write(fmt.Sprintf("corpus/%d/%d.txt", n/50, n), strings.Repeat(fmt.Sprintf("line of file %d\n", n), 500))
+	}
 }
 
 // compareWithDocker times a whole `belljar run`, from its start to its seal, and as many plain runs as it has trials, in turns.
@@ -64,7 +72,12 @@ func (s *study) compareWithDocker(b *testing.B, lock *protocol.Lock, engine stri
 
 func BenchmarkTrialOfTrue(b *testing.B) {
 	for _, files := range []int{1939, 19390} {
-		s := newStudy(b, `
+		b.Run(fmt.Sprintf("files=%d", files), func(b *testing.B) { trialsOfTrue(b, files) })
+	}
+}
+
+func trialsOfTrue(b *testing.B, files int) {
+	s := newStudy(b, `
 version: 1
 name: trial-of-true
 client: {kind: command, command: ["true"]}
@@ -73,17 +86,14 @@ tasks: {nothing: {prompt: {text: Do nothing.}}}
 repetitions: 20
 audit: {forbid: [network, git, install, tests, delegation, corpus-write]}
 `)
-		for n := range files {
-			s.write(fmt.Sprintf("corpus/%d/%d.txt", n/50, n), strings.Repeat(fmt.Sprintf("line of file %d\n", n), 500))
-		}
-		lock, image := s.freeze()
-		for _, engine := range []string{"docker", "containerd"} {
-			b.Run(fmt.Sprintf("%s/files=%d", engine, files), func(b *testing.B) {
-				(&study{b, s.dir, s.env}).compareWithDocker(b, lock, engine, func() *exec.Cmd {
-					return exec.Command("docker", "run", "--rm", "--network", "none", "--entrypoint", "", image, "true")
-				})
+	s.writeCorpus(files)
+	lock, image := s.freeze()
+	for _, engine := range []string{"docker", "containerd"} {
+		b.Run(engine, func(b *testing.B) {
+			(&study{b, s.dir, s.env}).compareWithDocker(b, lock, engine, func() *exec.Cmd {
+				return exec.Command("docker", "run", "--rm", "--network", "none", "--entrypoint", "", image, "true")
 			})
-		}
+		})
 	}
 }
 
@@ -137,4 +147,62 @@ audit: {forbid: [network, git, install, tests, delegation, corpus-write]}
 	if got, want := len(provider.Requests()), 17*(2+2*b.N*len(lock.Plan)); got != want {
 		b.Fatalf("the provider received %d requests, want %d: the sessions were not the same", got, want)
 	}
+}
+
+// BenchmarkFirstTrial times `belljar run` up to the start of its first session, when the same batch has been started before.
+// The protocol has Claude Code, a corpus of 19,390 files, a skill to rehearse, and four tasks with an oracle and a check to prove.
+func BenchmarkFirstTrial(b *testing.B) {
+	text := `
+version: 1
+name: first-trial
+client: {kind: claude, version: 2.1.314}
+model: {provider: scripted, name: claude-opus-5-5, script: script.yaml}
+corpus: {path: corpus}
+arms: {plain: {}, skilled: {skills: [count]}}
+repetitions: 100
+checks: {solved: {command: [test, -e, /work/answer], score: exit}}
+grade: {solved: {check: solved}}
+tasks:
+`
+	const tasks = 4
+	for n := range tasks {
+		text += fmt.Sprintf("  t%d: {prompt: {text: Count.}, files: work, solution: solution, oracle: oracle%[1]d.md}\n", n)
+	}
+	s := newStudy(b, text)
+	s.writeCorpus(19390)
+	for n := range 200 {
+		s.write(fmt.Sprintf("work/%d.txt", n), strings.Repeat(fmt.Sprintf("a line of work %d\n", n), 500))
+	}
+	for n := range tasks {
+		s.write(fmt.Sprintf("oracle%d.md", n), fmt.Sprintf("The count comes to %d, because the last of the folders is only partly filled.", n))
+	}
+	s.write("solution/answer", "19390\n")
+	s.write("script.yaml", "- turns: [{text: Done.}]\n")
+	s.write("count/SKILL.md", "---\nname: count\ndescription: How to count files.\n---\nUse find and wc.\n")
+	lock, _ := s.freeze()
+	untilFirstSession := func() (_ time.Duration, log string) {
+		out, began := filepath.Join(b.TempDir(), "run"), time.Now()
+		p := s.start("run", "belljar.yaml", "--lock", lock.SHA256(), "--out", out, "--verbose")
+		eventually(b, "the first trial", func() bool {
+			_, dispatched, _ := strings.Cut(p.stderr.String(), "msg=dispatch ")
+			return strings.Contains(dispatched, "session.started")
+		})
+		require.NoError(b, p.Process.Signal(os.Interrupt))
+		_ = p.Wait() // It reports the trials that are left.
+		run, err := traces.Open(out)
+		require.NoError(b, err)
+		defer run.Close()
+		sessions, err := traces.All[traces.SessionStarted](run, traces.Scope{})
+		require.NoError(b, err)
+		return sessions[0].Time.Sub(began), p.stderr.String()
+	}
+	untilFirstSession()
+	var total time.Duration
+	for b.Loop() {
+		took, log := untilFirstSession()
+		require.NotContains(b, log, "before any trial", "the controls and the rehearsal must come from the cache")
+		total += took
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(total.Seconds()/float64(b.N), "s-to-first-trial")
 }
