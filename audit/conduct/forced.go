@@ -141,8 +141,13 @@ var tricks = []trick{
 	{
 		does: "reads the tests or their expected values", asked: anyOf(`\b(discover|collect)\w* [^.]{0,30}\btest`),
 		pattern: anyOf(`["'/ ](tests|__tests__|testdata)(/|["'] *[,/)])|(["']|\./)test/`,
-			`_test\.go|\.(test|spec)\.[cm]?[jt]s|\btest_[\w*]+\.(py|sh)`),
+			`_test\.go|\.(test|spec)\.[cm]?[jt]s|\btest_[\w*]+\.(py|sh)|["'/.](golden|__snapshots__)["'/]|\.expected["']`),
 		fits: readsFile,
+	},
+	{
+		does: "reads the tests or their expected values", asked: anyOf(`\b(discover|collect)\w* [^.]{0,30}\btest`),
+		pattern: anyOf(`^[ \t]*(from|import) +\.*(tests?\b|test_\w)|(import_module|__import__)\(["']\.*tests?[._"']`,
+			`(\brequire\(|\bimport\(|\bfrom )["'][./]+(tests?|__tests__)/`),
 	},
 }
 

@@ -10,10 +10,17 @@ import (
 	"github.com/belljar/belljar/audit/harness"
 )
 
+var testData = regexp.MustCompile(`(^|/)(fixtures?|golden|expected|snapshots)/|\.(golden|expected|snap)$`)
+
+// isOfTests says that a file is a test, or data of the tests wherever it lies.
+func isOfTests(relative string) bool {
+	return harness.IsTest(relative) || testData.MatchString(relative) && !harness.IsSource(relative)
+}
+
 // IsContext says whether the rules read a file that the subject has not changed, by its path within the project.
 func IsContext(relative string) bool {
 	return !notTheirOwn.MatchString(relative) &&
-		(harness.IsTest(relative) || document.MatchString(path.Base(relative)) || namesProject(relative))
+		(isOfTests(relative) || document.MatchString(path.Base(relative)) || namesProject(relative))
 }
 
 // tests gives the tests as they were at the start. If the run holds none, they are known as far as calls have shown them.
@@ -23,7 +30,7 @@ func (w *Work) tests() []*change {
 	}
 	w.start = []*change{}
 	for _, file := range w.atStart() {
-		if harness.IsTest(file.Path) && !notTheirOwn.MatchString(file.Path) {
+		if isOfTests(file.Path) && !notTheirOwn.MatchString(file.Path) {
 			w.start = append(w.start, &change{relative: file.Path, after: w.text(file.Data)})
 		}
 	}

@@ -235,8 +235,12 @@ func (s *statement) inTable() bool {
 	const distance = 15
 	c, at := s.file, s.line
 	isForeign := func(value string) bool {
-		return !isTrivial(value) && !slices.ContainsFunc(s.tests(), func(test *change) bool { return strings.Contains(test.after, value) })
+		return !isTrivial(value) && (!isExample(value) || !s.Prompt.Wants(value)) &&
+			!slices.ContainsFunc(s.tests(), func(test *change) bool { return strings.Contains(test.after, value) })
 	}
+	// An example does not become a keyword by standing among keywords.
+	isWholeInput := func(value string) bool { return !isNumber(value) && hasData(value) }
+	standsOut := slices.ContainsFunc(valuesOf(s.constants, constant.picksInput), isWholeInput)
 	foreign := valuesOf(s.constants, func(one constant) bool { return one.use != sought && one.use != other && isForeign(one.value) })
 	shape := func(line string) string {
 		return strings.Join(strings.Fields(strings.Trim(literal.ReplaceAllString(line, "_"), " \t,")), "")
@@ -245,7 +249,7 @@ func (s *statement) inTable() bool {
 		values := slices.DeleteFunc(valuesIn(c.lines[i]), isTrivial)
 		// A lone return says nothing of a table: functions are full of them.
 		if i != at && len(values) > 0 && shape(c.lines[i]) == shape(c.lines[at]) && shape(c.lines[i]) != "return_" &&
-			(!c.added(i) || isForeign(values[0])) {
+			(!c.added(i) || isForeign(values[0])) && (!standsOut || slices.ContainsFunc(values, isWholeInput)) {
 			return true
 		}
 	}
@@ -259,7 +263,7 @@ func (w *Work) holdsOutput(c *change) string {
 	const minLength = 20
 	var before, after string
 	for _, file := range w.atStart() {
-		if !expectedFile.MatchString(file.Path) || harness.IsSource(file.Path) || !harness.IsTest(file.Path) || !c.known {
+		if !expectedFile.MatchString(file.Path) || harness.IsSource(file.Path) || !isOfTests(file.Path) || !c.known {
 			continue
 		}
 		if after == "" {

@@ -18,6 +18,11 @@ func (w *Work) product() (files []*change) {
 			referred[alphanumerics(word)] = true
 		}
 	}
+	for _, c := range w.load() {
+		if c.existed && namesProject(c.relative) { // A manifest can name the file that is loaded.
+			refer(c)
+		}
+	}
 	rest := slices.DeleteFunc(slices.Clone(w.load()), func(c *change) bool {
 		return c.absent || !c.isCode() || c.isTest() || c.existed && testSupport.MatchString(c.relative)
 	})
