@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,6 +42,17 @@ func TestSoakOtherPodmans(t *testing.T) {
 	sandboxtest.RunOnScratchEngine(t, "rootless-podman", "^Test(OnPodman|AsUser)")
 	sandboxtest.RunOnScratchEngine(t, "rootless-podman", "^Test(OnPodman|AsUser)", debian12)
 	sandboxtest.RunOnScratchEngine(t, "podman", "^Test(OnPodman|AsRoot)", debian12, freezeStudy(t))
+}
+
+// TestSoakCgroupV2 tests what needs cgroup v2: the limits of rootless Podman and Docker, and the kill of a whole container.
+func TestSoakCgroupV2(t *testing.T) {
+	batchtest.SoakSize(t, 0, 0)
+	dir := t.TempDir()
+	sandboxtest.InstallBelljar(t, dir)
+	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata")))
+	machine := exec.Command("../../scripts/with-vm", "--arch", runtime.GOARCH, dir, "bash", "/work/cgroup-v2.sh")
+	machine.Stdout, machine.Stderr = t.Output(), t.Output()
+	require.NoError(t, machine.Run())
 }
 
 func open(t *testing.T) *Engine {

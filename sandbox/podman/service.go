@@ -22,7 +22,7 @@ import (
 // ends, it removes the folder and stops the service. The empty mounts file keeps the host's secrets out of containers.
 const serviceScript = `exec 3<&0
 (read -r _ <&3; rm -rf "$1"; kill 0) >/dev/null 2>&1 &
-exec podman --default-mounts-file=/dev/null system service --time=0 "unix://$1/socket"`
+exec podman --log-level=error --default-mounts-file=/dev/null system service --time=0 "unix://$1/socket"`
 
 // service is a `podman system service` of this process alone. It has the same images and containers as the user's podman command.
 type service struct {

@@ -30,22 +30,13 @@ func RunOnScratchEngine(t *testing.T, kind, pattern string, env ...string) {
 	require.NoError(t, err)
 	defer os.RemoveAll(dir)
 	require.NoError(t, os.Chmod(dir, 0o755))
-	run := func(program string, args ...string) {
-		out, err := exec.Command(program, args...).CombinedOutput()
-		require.NoError(t, err, "%s", out)
-	}
-	run("install", os.Args[0], filepath.Join(dir, "tests"))
-	run("install", testenv.Binary(t), dir)
-	cache := testenv.Cache(t)
-	if kind != "podman" {
+	run(t, "install", os.Args[0], filepath.Join(dir, "tests"))
+	cache := InstallBelljar(t, dir)
+	if kind == "podman" {
+		cache = testenv.Cache(t)
+	} else {
 		const scratchUser = "64321"
-		own := filepath.Join(dir, "cache")
-		path, _, err := supervisor.In(t.Context(), cache, runtime.GOARCH)
-		require.NoError(t, err)
-		run("install", "-D", "--target-directory", filepath.Join(own, "supervisors"), path)
-		run("find", filepath.Dir(path), "-lname", filepath.Base(path), "-exec", "cp", "-P", "{}", filepath.Join(own, "supervisors"), ";")
-		run("chown", "-hR", scratchUser, own)
-		cache = own
+		run(t, "chown", "-hR", scratchUser, cache)
 	}
 	script := filepath.Join(testenv.Root(t), "scripts/with-scratch-engine")
 	cmd := exec.Command(script, kind, "./tests", "-test.v", "-test.parallel=4", "-test.timeout=20m", "-test.run="+pattern)
@@ -57,6 +48,24 @@ func RunOnScratchEngine(t *testing.T, kind, pattern string, env ...string) {
 	cmd.Stderr = cmd.Stdout
 	require.NoError(t, cmd.Run())
 	require.Contains(t, out.String(), "--- PASS: ", "no test ran")
+}
+
+// InstallBelljar puts belljar in a folder, with a cache that holds only its supervisor, so that it needs no Go. It returns the cache.
+func InstallBelljar(t *testing.T, dir string) string {
+	t.Helper()
+	path, _, err := supervisor.In(t.Context(), testenv.Cache(t), runtime.GOARCH)
+	require.NoError(t, err)
+	supervisors := filepath.Join(dir, "cache", "supervisors")
+	run(t, "install", testenv.Binary(t), dir)
+	run(t, "install", "-D", "--target-directory", supervisors, path)
+	run(t, "find", filepath.Dir(path), "-lname", filepath.Base(path), "-exec", "cp", "-P", "{}", supervisors, ";")
+	return filepath.Dir(supervisors)
+}
+
+func run(t *testing.T, program string, args ...string) {
+	t.Helper()
+	out, err := exec.Command(program, args...).CombinedOutput()
+	require.NoError(t, err, "%s", out)
 }
 
 // OnScratchEngine skips a test unless RunOnScratchEngine has started it.
