@@ -1,5 +1,11 @@
-# Runs a batch from inside the cluster. Apply rbac.yaml first, put a bundle on the volume as
-# study.bundle, and set the image, the registry, the lock's hash and the host name. See docs/kubernetes.md.
+# Runs a bundle from inside the cluster, with the run and the ledger on a volume. Deleting the Job deletes the trials' pods too.
+#
+# 1. Apply rbac.yaml. Build the checkout's Dockerfile and push it.
+# 2. Below, set that image, the trials' registry and the lock's hash. For a paid bundle, set hostname to the name that
+#    `bundle --node` was given, and use that name with no other volume.
+# 3. Put the bundle on the volume as study.bundle, and the API key in the secret belljar.
+# 4. If the registry needs credentials, mount a Docker config.json and name its folder in DOCKER_CONFIG.
+# 5. Apply this file. After a stop, apply it under another name, with `resume /data/run` as the command and no --out.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

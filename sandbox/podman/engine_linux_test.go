@@ -46,7 +46,9 @@ func TestSoakOtherPodmans(t *testing.T) {
 
 // TestSoakCgroupV2 tests what needs cgroup v2: the limits of rootless Podman and Docker, and the kill of a whole container.
 func TestSoakCgroupV2(t *testing.T) {
-	batchtest.SoakSize(t, 0, 0)
+	if batchtest.SoakSize(t, 0, 1) == 0 {
+		t.Skip("`make soak` runs this")
+	}
 	dir := t.TempDir()
 	sandboxtest.InstallBelljar(t, dir)
 	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata")))
