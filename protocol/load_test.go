@@ -163,6 +163,8 @@ func TestEachFaultIsNamedOnceWithItsLineAndRemedy(t *testing.T) {
 		paid + ", params: {temperature:0.5}}":      `2: model.params.temperature:0.5: has no value`,
 		paid + ", params: {thinking: {budget:9}}}": `2: model.params.thinking.budget:9: has no value`,
 
+		"budget: {usd: 1}\nmodel: {provider: openai}": `2: model.name: is missing`,
+
 		"persist: [/work]": `1: persist.0: /work would hand a trial the files`,
 
 		"persist: [/work/out]\nanswer: out/a.md": `1: persist.0: /work/out would hand a trial the files or the answer`,

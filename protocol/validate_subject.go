@@ -85,7 +85,9 @@ func (l *loader) validateModel(key string, m *Model, p *Protocol) {
 	if budget.USD == nil && budget.Requests == nil {
 		l.Add("budget", "a paid model needs a budget with a limit: add one, such as `budget: {usd: 5}`")
 	}
-	l.validatePrice(key, m, p)
+	if m.Name != "" { // The name may bring a price.
+		l.validatePrice(key, m, p)
+	}
 	if m.Moderation != nil && m.Provider != OpenAI {
 		l.Add(key+".moderation", "is only for provider openai: remove it")
 	}
