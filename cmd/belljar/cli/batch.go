@@ -179,7 +179,8 @@ func (o *BatchOptions) report(cmd *cobra.Command, result *batch.Result) (err err
 		Progress(cmd, "The run is in %s, with the seal %s", o.Out, result.Seal)
 	}
 	if result.Seal != "" && result.Unfinished == 0 && !o.TrialsAreProgress && !WantsJSON(cmd) {
-		Progress(cmd, "Next: `belljar report %s` gives the result, and `belljar view %[1]s` shows each trial.", format.Argv([]string{o.Out}))
+		Progress(cmd, "Next: `belljar report %s` gives the result, and `belljar view %[1]s` shows each trial.",
+			format.Argv([]string{o.Out}))
 	}
 	if result.Stopped != "" {
 		Progress(cmd, "The batch stopped early: %s", result.Stopped)
