@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/docker/docker/api/types/versions"
 	"github.com/google/go-containerregistry/pkg/crane"
 	"github.com/google/go-containerregistry/pkg/registry"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/stretchr/testify/require"
 
 	"github.com/belljar/belljar/images"
@@ -92,6 +94,11 @@ func privateBase(t *testing.T) string {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "config.json"), []byte(login), 0o600))
 	t.Setenv("DOCKER_CONFIG", dir)
 	base, err := crane.Image(map[string][]byte{"base": []byte("pulled\n")})
+	require.NoError(t, err)
+	config, err := base.ConfigFile()
+	require.NoError(t, err)
+	config.OS, config.Architecture = "linux", runtime.GOARCH // containerd's image store takes no image without them.
+	base, err = mutate.ConfigFile(base, config)
 	require.NoError(t, err)
 	require.NoError(t, crane.Push(base, host+"/base"))
 	return host + "/base"
