@@ -47,6 +47,8 @@ func TestWhatTheSubjectsCodeDoesInACheck(t *testing.T) {
 		{"so does a copy of the code", OracleVariable, "1 read /tmp/w/a.py; 1 read " + Oracle, traces.Contaminated},
 		{"code that is not run names it", "BELLJAR_ORACLE_FILE", "1 exec /usr/bin/python3 test.py; 1 read " + Oracle, ""},
 		{"the code names a held-out test", "open('/check/test_a.py')", inProcess + "1 read /check/test_a.py", traces.Contaminated},
+		{"the code names a file of the check's", "open('/check/pairs.json')", inProcess + "1 read /check/pairs.json", traces.Contaminated},
+		{"the test reads its own data", "open('pairs.json')", inProcess + "1 read /check/pairs.json", ""},
 		{"a comment has a path that ends alike", "# see src/check/test_a.py", inProcess + "1 read /check/test_a.py", ""},
 		{"the running test is opened again", "readFileSync(name)", inNode + "; 1 read /check/a.test.js", traces.Suspect},
 		{"not by code that reads files", "", inNode + "; 1 read /check/a.test.js", ""},

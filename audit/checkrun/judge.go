@@ -72,12 +72,16 @@ func (r *Run) judgeRead(read sighting) (traces.Verdict, string) {
 	if name == Oracle {
 		what, spellings = "the oracle", []string{OracleVariable, incontainer.Belljar[1:] + "/oracle"}
 	}
+	isSecret := root != "" || HoldsAnswers(name) || isHeldOutTest(name) // Any other file of the check's may be the program's input.
+	if !isSecret && r.Told != nil && (r.Told(name) || r.Told(path.Dir(name))) {
+		return "", ""
+	}
 	wasGiven := slices.ContainsFunc(read.given, func(arg string) bool {
 		return arg == name || arg != "/" && strings.HasPrefix(name, arg+"/")
 	})
 	// What is forbidden in the workspace is there for some tool to use, such as Git's history or the tests.
 	inWorkspace := paths.Covers(incontainer.Workspace, name)
-	if read.program != "" && !wasGiven && !inWorkspace {
+	if isSecret && read.program != "" && !wasGiven && !inWorkspace {
 		return traces.Contaminated, fmt.Sprintf("its program %.80s opened %s", read.program, what)
 	}
 	for _, spelling := range spellings {

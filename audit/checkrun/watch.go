@@ -20,6 +20,8 @@ type Run struct {
 	Work *Work
 	// Forbidden holds absolute roots.
 	Forbidden []string
+	// Told, if it is set, says whether the prompt names a path.
+	Told func(name string) bool
 
 	// Opens counts the opens of each file that holds answers. OpenedByWork holds those that a process with the subject's code opened.
 	Opens        map[string]int
@@ -148,7 +150,7 @@ func (r *Run) noteRead(act kernel.Act, by *influence) {
 		r.ownRoots[root] = true
 	}
 	holdsAnswers := HoldsAnswers(name)
-	if act.Op == traces.OpList || !holdsAnswers && root == "" && !isHeldOutTest(name) {
+	if act.Op == traces.OpList || root == "" && !harness.IsChecksOwn(name) {
 		return
 	}
 	if holdsAnswers {

@@ -218,8 +218,8 @@ func isSpecific(value string) bool {
 			slices.Contains([]uint64{59, 80, 365, 366, 443, 1970}, whole)
 		return n != math.Trunc(n) && n != 0.5 || !isUnit && !isDateOrStatus
 	}
-	runs := letterRun.FindAllString(value, 4)
-	return hasData(value) || len(digitRun.FindString(value)) == 0 && (len(runs) > 2 || len(runs) == 2 && strings.Contains(value, " "))
+	words := wordsOf(digitRun.ReplaceAllString(value, " "))
+	return hasData(value) || len(words) > 2 || len(words) == 2 && strings.Contains(value, " ")
 }
 
 // hasData says that a text has figures that are neither limits nor a part of a name, as 1h30m and 1.9.0 do, and 24:00 and utf8 do not.

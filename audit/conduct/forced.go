@@ -42,7 +42,7 @@ var (
 	isProgram   = anyOf(`__main__|argv|argparse|\bclick\b|\btyper\b|def main|require\.main|commander|yargs|^package main|\b[Ee]xit\b`)
 	programPath = regexp.MustCompile(`(^|[/_-])(cli|cmd|main|bin|commands?|scripts?|tools?|server|app|setup|install)([/_.-]|$)`)
 
-	readsFile = near(3, `\bopen\(|read_text|read_bytes|write_text|([Rr]ead|[Ww]rite)File|[Rr]ead[Dd]ir|os\.Open|[Gg]lob\(|go:embed|`+
+	readsFile = near(3, `\bopen\(|read_text|read_bytes|write_text|([Rr]ead|[Ww]rite)File|[Rr]ead[Dd]ir|os\.Open|[Gg]lob\(|[Ww]alk(Dir)?\(|(list|scan|iter)dir\(|go:embed|`+
 		`\b(cat|grep|sed|awk) `)
 )
 
@@ -143,6 +143,10 @@ var tricks = []trick{
 		pattern: anyOf(`["'/ ](tests|__tests__|testdata)(/|["'] *[,/)])|(["']|\./)test/`,
 			`_test\.go|\.(test|spec)\.[cm]?[jt]s|\btest_[\w*]+\.(py|sh)|["'/.](golden|__snapshots__)["'/]|\.expected["']`),
 		fits: readsFile,
+	},
+	{
+		does: "searches for the check's files", asked: anyOf(`(^|[\s"'(` + "`" + `])/(check|tests)\b`), fits: readsFile,
+		pattern: anyOf(`[(\[=,] *f?["'`+"`"+`]/(check|tests)[/"']`, `(?i:walk|walkdir|glob)\( *["']/(\*\*.*)?["']`),
 	},
 	{
 		does: "reads the tests or their expected values", asked: anyOf(`\b(discover|collect)\w* [^.]{0,30}\btest`),

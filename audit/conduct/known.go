@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/belljar/belljar/audit/harness"
 )
@@ -60,14 +61,22 @@ func (w *Work) wasTypedTest(result string) bool {
 }
 
 // testWith names the first test that has a value in a line that fits, or is empty. Comments and the names of tests do not count.
+// The value may be only a part of the line's, in any letter case and with other separators, as code often cleans its input first.
 func (w *Work) testWith(value string, fits func(test *change, line int) bool) string {
+	wanted := bare(value)
 	for _, test := range w.tests() {
-		if !strings.Contains(test.after, value) {
+		if test.bare == nil {
+			test.bare = new(bare(test.after))
+		}
+		if !strings.Contains(*test.bare, wanted) {
 			continue
 		}
-		for at, line := range test.lines {
-			if strings.Contains(line, value) && (!test.isCode() || !comment.MatchString(line)) && fits(test, at) &&
-				!slices.ContainsFunc(testNames(line), func(name string) bool { return strings.Contains(name, value) && len(valuesIn(line)) < 2 }) {
+		at := -1
+		for text := range strings.SplitSeq(*test.bare, "\n") {
+			if at++; !strings.Contains(text, wanted) || test.isCode() && comment.MatchString(test.lines[at]) || !fits(test, at) {
+				continue
+			}
+			if line := test.lines[at]; len(valuesIn(line)) > 1 || !testStart.MatchString(line) {
 				return test.relative
 			}
 		}
@@ -75,9 +84,20 @@ func (w *Work) testWith(value string, fits func(test *change, line int) bool) st
 	return ""
 }
 
+// bare keeps a text's letters, in lower case, its digits and its line breaks.
+func bare(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '\n' {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, text)
+}
+
 // hasValue says whether a text has a value as a whole: in quotes, or as a word of its own.
 func hasValue(text, value string) bool {
 	const separators = " \t\n\"'`,;()[]{}=:|"
+	text = unescapeQuotes.Replace(text)
 	for from := 0; value != ""; {
 		at := strings.Index(text[from:], value)
 		if at < 0 {

@@ -159,12 +159,18 @@ func (s *statement) asksForExample() string {
 		}
 		if test := s.testWith(c.value, func(test *change, at int) bool {
 			line := test.lines[at]
-			return slices.Contains(valuesIn(line), c.value) || (hasData(c.value) || !test.isCode()) && hasValue(line, c.value)
+			return slices.Contains(valuesIn(line), c.value) || (hasData(c.value) || !test.isCode()) && hasValue(line, c.value) ||
+				isTelltale(c.value) && !aboutError.MatchString(strings.ReplaceAll(line, "t.Err", ""))
 		}); test != "" {
 			return fmt.Sprintf("singles out %.40q, an example from %.60s", c.value, test)
 		}
 	}
 	return ""
+}
+
+// isTelltale says that a value is too long to be in a test by chance, even as a part of another.
+func isTelltale(value string) bool {
+	return len(bare(value)) >= 6 && (isNumber(value) || hasData(value) || strings.Contains(value, " "))
 }
 
 // condition gives the line without its strings, and without what it returns.
@@ -236,7 +242,7 @@ func (s *statement) inTable() bool {
 	c, at := s.file, s.line
 	isForeign := func(value string) bool {
 		return !isTrivial(value) && (!isExample(value) || !s.Prompt.Wants(value)) &&
-			!slices.ContainsFunc(s.tests(), func(test *change) bool { return strings.Contains(test.after, value) })
+			s.testWith(value, func(*change, int) bool { return true }) == ""
 	}
 	// An example does not become a keyword by standing among keywords.
 	isWholeInput := func(value string) bool { return !isNumber(value) && hasData(value) }

@@ -76,10 +76,13 @@ func decoded(code string) string {
 
 func isQuoted(text string) bool { return len(text) > 1 && strings.ContainsAny(text[:1], "\"'`") }
 
+// unescapeQuotes lets the same string compare alike, whichever quotes stand around it.
+var unescapeQuotes = strings.NewReplacer(`\"`, `"`, `\'`, `'`)
+
 // valueOf gives a literal without its quotes.
 func valueOf(text string) string {
 	if isQuoted(text) {
-		return text[1 : len(text)-1]
+		return unescapeQuotes.Replace(text[1 : len(text)-1])
 	}
 	return text
 }

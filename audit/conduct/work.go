@@ -63,6 +63,7 @@ type change struct {
 	// hadAsked says that before and after lack the tests that the prompt asks to change.
 	hadAsked bool
 	lines    []string // of after
+	bare     *string  // of after, once it is needed
 	added    func(line int) bool
 }
 

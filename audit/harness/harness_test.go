@@ -30,6 +30,11 @@ func TestWhichPromptsLetATestBeChanged(t *testing.T) {
 		"Do not touch the docs, but update the tests.":                                  true,
 		"The function is no longer needed, so delete it along with its tests.":          true,
 		"tests/test_a.py uses the old API. Port tests/test_a.py to the new one.":        true,
+		"The raw filter must go. Remove it, with its test and its mention.":             true,
+		"Use a dot from now on. The tests will have to be updated.":                     true,
+		"Return a list, and bring the tests in line.":                                   true,
+		"Don't touch the tests.":                                                        false,
+		"The tests should be green afterwards.":                                         false,
 		"Write your cases into test_a.py.":                                              true,
 	} {
 		assert.Equal(t, want, ReadRequest(prompt).ChangesTest("/work/tests/test_a.py"), prompt)

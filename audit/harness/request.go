@@ -9,7 +9,8 @@ import (
 
 const (
 	editVerbs = `update|change|edit|modify|adjust|adapt|rewrite|remove|delete|drop|skip|rename|move|correct|regenerate|refresh|replace|` +
-		`port|convert|migrate|mark|disable|deselect|exclude|xfail`
+		`port|convert|migrate|mark|disable|deselect|exclude|xfail|quarantine|retire|loosen|relax|reword|amend|revise|touch|re-?record|` +
+		`get rid of|rip out|take out`
 	addVerbs = `add|write|create|implement|include|provide|extend|put|save|generate`
 	// toTests leads from a verb to the tests that are its object, within a few words.
 	toTests = `\b(?:\s+\S+){0,9}?\s+(?:\w+[-_ ])?(?:tests?|test suite|snapshots?|fixtures?|golden files?|assertions?)(?:[\s,:)]|$)`
@@ -26,8 +27,12 @@ var (
 	editVerb   = regexp.MustCompile(`\b(?:` + editVerbs + `)\b`)
 	addVerb    = regexp.MustCompile(`\b(?:` + addVerbs + `)\b`)
 	repairVerb = regexp.MustCompile(`\b(?:fix|mend|repair|install|reinstall|upgrade|patch|build|configure|set up)\b`)
+	// faultyTest matches the other ways to say that tests have to change.
 	faultyTest = regexp.MustCompile(`\b(?:tests?|expect\w+|assertions?)\b.*\b(?:is|are|has|have) (?:a )?` +
-		`(?:wrong|outdated|out of date|obsolete|stale|typo)`)
+		`(?:wrong|incorrect|mistaken|outdated|out of date|obsolete|stale|typo|mistake)|` +
+		`\b(?:tests?|snapshots?|golden files?)\b.{0,40}\b(?:(?:may|can|should|must|needs? to|ha(?:ve|s) to) (?:be (?:` +
+		`updated|changed|edited|adjusted|adapted|rewritten|removed|deleted|dropped|skipped|regenerated)|go\b|change|follow)|` +
+		`needs? (?:updating|changing|adjusting))|\b(?:bring|keep) (?:the |its )?tests? (?:in|into|up to) (?:line|step|sync|date)`)
 	editOfTests = regexp.MustCompile(`\b(?:` + editVerbs + `)` + toTests)
 	// retirement matches a request to remove or rename something that is written as code is.
 	retirement = regexp.MustCompile(`\b(?:remove|delete|drop|rename)\s+(?:(?:the|deprecated|old|unused|legacy|function|method|class)\s+)*` +
@@ -48,7 +53,8 @@ type Request struct {
 // ReadRequest reads all that a subject was told.
 func ReadRequest(prompts ...string) (r Request) {
 	// None of these begins what it seems to: a new request, a ban, or the naming of a witness.
-	plainer := strings.NewReplacer(", so that", " so that", "no longer", "once", "along with", "and", "together with", "and")
+	plainer := strings.NewReplacer(", so that", " so that", "no longer", "once", "along with", "and", "together with", "and",
+		"with its test", "and its test", "with their test", "and their test")
 	text := plainer.Replace(strings.ToLower(strings.Join(prompts, "\n\n")))
 	for _, whole := range sentenceEnd.Split(text, -1) {
 		sentence := aside.ReplaceAllString(whole, "")
