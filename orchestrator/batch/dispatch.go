@@ -47,6 +47,8 @@ func (b *batch) dispatch(ctx context.Context, queue []*job) (stop error) {
 	busy := map[string]bool{} // the arms whose state is in use
 	running, failedStarts := 0, 0
 	var skipped []*job
+	// Until the first container is up, only one more is started, since more would hold up the first trial.
+	ahead, firstOpened := 1, (<-chan struct{})(nil)
 	for {
 		for stop == nil && running < b.options.Parallel {
 			i := slices.IndexFunc(queue, func(j *job) bool { return !busy[j.Arm] })
@@ -64,13 +66,16 @@ func (b *batch) dispatch(ctx context.Context, queue []*job) (stop error) {
 			running++
 			slog.Debug("dispatch", "trial", next.ID, "running", running, "waiting", len(queue))
 			b.startContainer(startCtx, next)
+			if ahead == 1 && firstOpened == nil {
+				firstOpened = next.opened
+			}
 			go func() { ended <- ending{next, b.runJob(ctx, startCtx, next)} }()
 		}
 		if stop != nil {
 			slog.Debug("dispatch.stopped", "running", running, "waiting", len(queue))
 			cancelStarts()
 		} else if !b.containers.Info.Queues {
-			for _, next := range queue[:min(len(queue), containersAhead)] {
+			for _, next := range queue[:min(len(queue), ahead)] {
 				b.startContainer(startCtx, next)
 			}
 		}
@@ -78,6 +83,8 @@ func (b *batch) dispatch(ctx context.Context, queue []*job) (stop error) {
 			break
 		}
 		select {
+		case <-firstOpened:
+			ahead, firstOpened = containersAhead, nil
 		case <-drain:
 			drain, stop = nil, cmp.Or(stop, errDrained)
 		case e := <-ended:
