@@ -55,6 +55,7 @@ func launch() error {
 // execCommand confines the thread and replaces the launcher by the command. It returns only if it fails.
 func (o launchOrder) execCommand() error {
 	unix.Umask(0o022)
+	setTimerSlack(usualTimerSlack)
 	id, err := identity{uid: wire.UID, gid: wire.UID}, error(nil)
 	if o.Sudo != nil {
 		id, o.Argv = identity{gid: o.Sudo.GID, groups: o.Sudo.Groups}, append([]string{realSudo}, o.Argv[min(1, len(o.Argv)):]...)

@@ -57,6 +57,7 @@ func supervise(open opener) error {
 	if os.Getpid() != 1 {
 		return errors.New("it must be the first process of its container: turn off the engine's init and PID sharing")
 	}
+	slowTheRuntimesMonitor()
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return err
 	}
@@ -100,6 +101,33 @@ func (s *supervisor) serve(open opener, abandoned *time.Timer) error {
 	return nil
 }
 
+// The timer slack of a thread is how late the kernel may end its sleeps.
+const (
+	usualTimerSlack   = 50 * time.Microsecond
+	monitorTimerSlack = time.Millisecond
+)
+
+// slowTheRuntimesMonitor halves the CPU time that the kernel witness takes from a build or a client. Whenever a system call returns
+// after a pause, Go's monitor thread starts to wake every 20 µs. That thread inherits its timer slack before any code of ours runs,
+// so the supervisor raises its own, and starts again. If any of this fails, it only uses more CPU time.
+func slowTheRuntimesMonitor() {
+	isRaised := func() bool {
+		slack, _ := unix.PrctlRetInt(unix.PR_GET_TIMERSLACK, 0, 0, 0, 0)
+		return slack == int(monitorTimerSlack)
+	}
+	if program, err := os.Executable(); err == nil && !isRaised() {
+		setTimerSlack(monitorTimerSlack)
+		if isRaised() {
+			_ = unix.Exec(program, os.Args, os.Environ())
+		}
+	}
+	setTimerSlack(usualTimerSlack)
+}
+
+func setTimerSlack(slack time.Duration) {
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(slack), 0, 0, 0)
+}
+
 // reserveThreads makes the runtime create, now, the threads that it may want later. It never gives
 // an idle one back, and it would die if a fork bomb kept it from making another.
 func reserveThreads() {
@@ -110,6 +138,7 @@ func reserveThreads() {
 		go func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
+			setTimerSlack(usualTimerSlack)
 			held.Done()
 			held.Wait()
 		}()

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -124,7 +125,12 @@ static int is_traced(void) {
 	return !strstr(status, "TracerPid:\t0\n");
 }
 
-static void ordinary(void) { handle(SIGINT, SI_USER), handle(SIGTERM, SI_USER), wrong += is_traced(), report(); }
+// Most programs catch only these, and are not traced. Nor do their timers have the slack of the supervisor's monitor thread.
+static void ordinary(void) {
+	handle(SIGINT, SI_USER), handle(SIGTERM, SI_USER);
+	wrong += is_traced() || prctl(PR_GET_TIMERSLACK) != 50000;
+	report();
+}
 
 static void replaced(void) { handle(SIGCHLD, 0), execl(self, self, "ordinary", NULL); }
 

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"runtime"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -55,12 +53,7 @@ type call struct {
 	again  bool // the caller is to make the call anew
 }
 
-const (
-	pageSize = 4096
-	// yieldInterval is under the 10 ms after which Go's runtime preempts a goroutine. Each time it does that, its monitor thread
-	// goes back to waking every 20 µs, which costs as much as a seventh of the observer's work.
-	yieldInterval = 4 * time.Millisecond
-)
+const pageSize = 4096
 
 // Observe answers the filter until no process is left under it, and then closes the listener.
 func (w *Witness) Observe(listener int) { w.ObserveFor(listener, 0, 0) }
@@ -77,7 +70,7 @@ func (w *Witness) ObserveFor(listener, pid, caller int) {
 	decoders := calls()
 	maps.Copy(decoders, probeCalls())
 	c, answer := new(call), new(response)
-	for yielded := time.Now(); ; {
+	for {
 		*c = call{observer: o}
 		if err := o.receive(&c.notification); errors.Is(err, io.EOF) {
 			return
@@ -92,10 +85,6 @@ func (w *Witness) ObserveFor(listener, pid, caller int) {
 		}
 		w.guard.received(int(c.PID))
 		for errors.Is(o.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(answer)), unix.EINTR) {
-		}
-		if time.Since(yielded) > yieldInterval {
-			runtime.Gosched()
-			yielded = time.Now()
 		}
 	}
 }
