@@ -233,25 +233,34 @@ func complaint(run *traces.Run, trace *traces.Trace) string {
 }
 
 // cacheFile is named after all that the rehearsal depends on.
-func (r *rehearsal) cacheFile() (string, error) {
-	setup := r.setup
+func (r *rehearsal) cacheFile(setup protocol.Setup) (string, error) {
 	setup.Task, setup.Arm = "", ""
 	cache, err := home.Cache()
 	return filepath.Join(cache, "rehearsals", digest(traces.Rules, r.Version, setup, r.Lock.Images[setup.ImageKey].Digest)+".json"), err
 }
 
+// loadCached takes the result of any task that has the same image and treatments, since a resumed batch begins with another task.
 func (r *rehearsal) loadCached() bool {
-	file, err := r.cacheFile()
-	if err != nil {
-		return false
+	load := func(setup protocol.Setup) bool {
+		file, err := r.cacheFile(setup)
+		if err != nil {
+			return false
+		}
+		data, err := os.ReadFile(file)
+		return err == nil && json.Unmarshal(data, &r.result) == nil
 	}
-	data, err := os.ReadFile(file)
-	return err == nil && json.Unmarshal(data, &r.result) == nil
+	if load(r.setup) {
+		return true
+	}
+	return slices.ContainsFunc(r.Lock.Protocol.Tasks.Names(), func(task string) bool {
+		other := r.Lock.Setup(task, r.trial.Arm)
+		return other.ImageKey == r.setup.ImageKey && digest(other.Treatments) == digest(r.setup.Treatments) && load(other)
+	})
 }
 
 // saveCached keeps the result if it can. One that cannot be kept is only rehearsed again.
 func (r *rehearsal) saveCached() {
-	file, err := r.cacheFile()
+	file, err := r.cacheFile(r.setup)
 	data, _ := json.Marshal(r.result) // It holds only a boolean.
 	if err == nil && os.MkdirAll(filepath.Dir(file), 0o755) == nil {
 		_ = os.WriteFile(file, data, 0o644)
