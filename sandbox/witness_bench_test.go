@@ -79,17 +79,20 @@ func openBuilt(b *testing.B, recipe build.Recipe, inputs imagestest.Inputs) *san
 }
 
 // compareWithUnwitnessed runs a script without and with the kernel witness, in turns. The CPU time includes the supervisor's.
+// A third run has a forbidden path, with which the witness also stops the calls that only ask about a name.
 func compareWithUnwitnessed(b *testing.B, box *sandbox.Box, script string, leastEvents int) {
 	plain := shell(script)
 	plain.Env = []string{"HOME=" + incontainer.Home, "PATH=/usr/bin:/bin"}
 	var stream bytes.Buffer
 	witnessed := plain
-	witnessed.Kernel, witnessed.Watch = &stream, []string{"/opt/oracle"} // With a forbidden path more calls are stopped.
+	witnessed.Kernel = &stream
+	forbidding := witnessed
+	forbidding.Watch = []string{"/opt/oracle"}
 	run(b, box, plain)
-	var elapsed, cpu [2]time.Duration
+	var elapsed, cpu [3]time.Duration
 	for b.Loop() {
-		stream.Reset()
-		for i, command := range []sandbox.Command{plain, witnessed} {
+		for i, command := range []sandbox.Command{plain, witnessed, forbidding} {
+			stream.Reset()
 			out, ending := run(b, box, command)
 			require.Zero(b, ending.Code, out)
 			elapsed[i] += ending.Elapsed
@@ -104,6 +107,8 @@ func compareWithUnwitnessed(b *testing.B, box *sandbox.Box, script string, least
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(elapsed[1])/float64(elapsed[0]), "x-unwitnessed")
 	b.ReportMetric(float64(cpu[1])/float64(cpu[0]), "x-unwitnessed-cpu")
+	b.ReportMetric(float64(elapsed[2])/float64(elapsed[0]), "x-with-forbidden-path")
+	b.ReportMetric(float64(cpu[2])/float64(cpu[0]), "x-with-forbidden-path-cpu")
 	b.ReportMetric(elapsed[0].Seconds()*1000/float64(b.N), "ms-unwitnessed")
 	b.ReportMetric(cpu[0].Seconds()*1000/float64(b.N), "cpu-ms-unwitnessed")
 	b.ReportMetric(float64(events), "events")
