@@ -67,13 +67,14 @@ func TestADockerfileBuildsAsWithDockerBuild(t *testing.T) {
 	require.Contains(t, strings.Join(steps, "\n"), "COPY --chmod=755 busybox")
 
 	// An older engine takes this for a command with no input and a comment.
-	printed, err = build("FROM scratch\n" + shell + "RUN read line <<ENV && echo \"$line\"\n# kept\nENV\n")
+	printed, err = build("FROM scratch\n" + shell + "RUN read line <<ENV && echo \"$line\" >/a\n# kept\nENV\n" +
+		"COPY <<FILE /b\ncopied\nFILE\n" + "RUN <<SCRIPT\nread a </a\nread b </b\necho \"$a $b\"\nSCRIPT\n")
 	version, versionErr := engine.API.ServerVersion(t.Context())
 	require.NoError(t, versionErr)
 	if versions.LessThan(version.APIVersion, heredocAPI) {
 		require.ErrorContains(t, err, "line 4 has a here-document")
 	} else {
-		require.Equal(t, []any{nil, "# kept\n"}, []any{err, printed})
+		require.Equal(t, []any{nil, "# kept copied\n"}, []any{err, printed})
 	}
 }
 
