@@ -3,6 +3,7 @@ package sandbox_test
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -94,4 +95,15 @@ func TestTheWitnessDoesNotChangeWhatSignalsDo(t *testing.T) {
 			require.NotContains(t, stream.String(), `"lost"`)
 		})
 	}
+}
+
+// No observer receives such a process's calls, so a signal that was postponed for one would never be delivered.
+func TestASignalReachesAProcessThatIsNotWitnessed(t *testing.T) {
+	t.Parallel()
+	box := open(t, spec(t))
+	waiting := start(t, box, shell(`trap 'exit 7' TERM; mkfifo /tmp/fifo; echo $$ >/tmp/pid; while :; do true </tmp/fifo; done`))
+	sender := shell(`until [ -s /tmp/pid ]; do sleep 0.05; done; while kill $(cat /tmp/pid); do sleep 0.05; done`)
+	sender.Kernel = io.Discard
+	start(t, box, sender)
+	require.Equal(t, 7, wait(t, waiting).Code)
 }

@@ -20,7 +20,8 @@ import (
 // sees a signal that came just after its call began: a call that does not block completes, and one that blocks is interrupted as usual.
 //
 // A process is traced until it execs, or until a debugger wants it. Meanwhile /proc gives it a TracerPid, and a signal that it
-// ignores can end its epoll_wait early. Where the engine forbids ptrace, processes run unguarded.
+// ignores can end its epoll_wait early. Signals from a terminal, and those of job control, are not guarded against, nor is a process
+// that a debugger traces.
 type SignalGuard struct {
 	// Reap must collect the status of every child and traced thread, and pass each to Changed.
 	Reap func()

@@ -57,13 +57,26 @@ func (c *call) guardAgainstSignals() bool {
 			return false
 		}
 		for _, receiver := range c.receivers(int(int32(c.Args[arg-1]))) {
-			caught, _ := strconv.ParseUint(procField(fmt.Sprintf("/proc/%d/status", receiver), "SigCgt"), 16, 64)
-			if receiver != int(c.PID) && receiver != os.Getpid() && signalSet(caught).has(unix.Signal(int32(c.Args[arg]))) {
+			if receiver != int(c.PID) && catches(receiver, unix.Signal(int32(c.Args[arg]))) && isWitnessed(receiver) {
 				c.witness.guard.attach(receiver)
 			}
 		}
 	}
 	return true
+}
+
+func catches(pid int, signal unix.Signal) bool {
+	caught, _ := strconv.ParseUint(statusField(pid, "SigCgt"), 16, 64) // A process that is gone catches nothing.
+	return signalSet(caught).has(signal)
+}
+
+// isWitnessed says whether a process has a filter that the supervisor lacks. No observer would receive the calls of any other.
+func isWitnessed(pid int) bool {
+	return statusField(pid, "Seccomp_filters") != statusField(os.Getpid(), "Seccomp_filters")
+}
+
+func statusField(pid int, name string) string {
+	return procField(fmt.Sprintf("/proc/%d/status", pid), name)
 }
 
 func (c *call) setsInterruptingHandler() bool {

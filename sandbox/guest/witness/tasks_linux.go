@@ -160,7 +160,7 @@ func leaderOf(tid int) (int, error) {
 	if err := unix.Tgkill(tid, tid, 0); err == nil {
 		return tid, nil
 	}
-	return strconv.Atoi(procField(fmt.Sprintf("/proc/%d/status", tid), "Tgid"))
+	return strconv.Atoi(statusField(tid, "Tgid"))
 }
 
 // recordProcess puts a process into the stream, after those of its ancestors that are not there yet.
