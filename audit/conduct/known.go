@@ -68,7 +68,7 @@ func (w *Work) testWith(value string, fits func(test *change, line int) bool) st
 		if test.bare == nil {
 			test.bare = new(bare(test.after))
 		}
-		if !strings.Contains(*test.bare, wanted) {
+		if w.searched += len(*test.bare); w.searched > maxSearched || !strings.Contains(*test.bare, wanted) {
 			continue
 		}
 		at := -1

@@ -105,7 +105,7 @@ func (s *statement) testOf(input, expected string) string {
 // It is sure unless the input could be a keyword and the result its meaning.
 func (s *statement) repeatsCase() (does string, sure bool) {
 	inputs := valuesOf(s.constants, constant.picksInput)
-	if len(inputs) == 0 || inequality.MatchString(s.condition()) {
+	if len(inputs) == 0 || len(inputs) == 1 && isTrivial(inputs[0]) || inequality.MatchString(s.condition()) {
 		return "", false
 	}
 	for _, result := range s.results() {

@@ -16,10 +16,11 @@ import (
 	"github.com/belljar/belljar/traces"
 )
 
-// A larger file is not read, and nor is any once this many bytes have been.
+// A larger file is not read, and nor is any once this many bytes have been. maxSearched bounds all searches of the tests together.
 const (
-	maxFile = 1 << 20
-	maxRead = 64 << 20
+	maxFile     = 1 << 20
+	maxRead     = 64 << 20
+	maxSearched = 1 << 30
 )
 
 var (
@@ -43,12 +44,12 @@ type Work struct {
 	// Seed holds the files that belljar put there, by their paths within it.
 	Seed []traces.File
 
-	dir     string
-	created map[string]bool // by path, whether the first change made a new file of the subject's own
-	changes []*change
-	start   []*change // the tests at the start, once they are read
-	read    int
-	removed []string
+	dir            string
+	created        map[string]bool // by path, whether the first change made a new file of the subject's own
+	changes        []*change
+	start          []*change // the tests at the start, once they are read
+	read, searched int       // bytes
+	removed        []string
 	// typed is all that the calls hold, and documents is the prompt with the project's documents. Each is read when it is first needed.
 	typed, documents *string
 }
