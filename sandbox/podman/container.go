@@ -35,20 +35,27 @@ func (e *Engine) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Containe
 	if err != nil {
 		return nil, err
 	}
-	started, err := e.Run(ctx, spec, func(ctx context.Context, name, imageID string) error {
-		var created struct{ Warnings []string }
-		if err := e.call(ctx, http.MethodPost, "/containers/create", e.describe(name, imageID, spec, mounts), &created); err != nil {
-			return err
-		}
-		if err := dockerapi.RefuseDroppedLimits(created.Warnings); err != nil {
-			return err
-		}
-		return e.refuseAdditions(ctx, name, mounts)
-	})
+	if err := e.refuseAdditions(ctx, spec.Image); err != nil {
+		return nil, err
+	}
+	started, err := e.start(ctx, spec, mounts, "serve")
 	if err != nil {
 		return nil, err
 	}
 	return started, nil
+}
+
+// start runs the supervisor with args.
+func (e *Engine) start(ctx context.Context, spec sandbox.Spec, mounts []containerspec.Mount, args ...string) (*dockerapi.Container, error) {
+	return e.Run(ctx, spec, func(ctx context.Context, name, imageID string) error {
+		request := e.describe(spec, mounts)
+		request["name"], request["image"], request["command"] = name, imageID, args
+		var created struct{ Warnings []string }
+		if err := e.call(ctx, http.MethodPost, "/containers/create", request, &created); err != nil {
+			return err
+		}
+		return dockerapi.RefuseDroppedLimits(created.Warnings)
+	})
 }
 
 // object is a JSON object.
@@ -56,12 +63,12 @@ type object = map[string]any
 
 // describe gives the request that creates a container. It names even the settings whose usual default is right,
 // because containers.conf can change each default.
-func (e *Engine) describe(name, imageID string, spec sandbox.Spec, mounts []containerspec.Mount) object {
+func (e *Engine) describe(spec sandbox.Spec, mounts []containerspec.Mount) object {
 	private := object{"nsmode": "private"}
 	request := object{
-		"name": name, "image": imageID, "labels": object{owner.Label: owner.Mark()}, "oci_runtime": e.options.Runtime,
+		"labels": object{owner.Label: owner.Mark()}, "oci_runtime": e.options.Runtime,
 
-		"entrypoint": []string{incontainer.Supervisor}, "command": []string{"serve"}, "user": "0:0", "work_dir": "/",
+		"entrypoint": []string{incontainer.Supervisor}, "user": "0:0", "work_dir": "/",
 		"stdin": true, "env_host": false, "httpproxy": false, "init": false, "systemd": "false", "sdnotifyMode": "ignore",
 		"log_configuration": object{"driver": "none"}, "healthconfig": object{"Test": []string{"NONE"}}, "stop_timeout": 0,
 
@@ -103,31 +110,6 @@ func tmpfsOptions(folder containerspec.Mount) []string {
 	mode := slices.IndexFunc(options, func(option string) bool { return strings.HasPrefix(option, "mode=") })
 	options = slices.Replace(options, mode, mode+3, strings.Join(options[mode:mode+3], ","))
 	return append(options, "notmpcopyup")
-}
-
-// refuseAdditions refuses a container to which containers.conf has added a folder or a device. No request can prevent that.
-func (e *Engine) refuseAdditions(ctx context.Context, name string, mounts []containerspec.Mount) error {
-	var inspected struct {
-		Mounts     []struct{ Destination string }
-		HostConfig struct{ Devices []struct{ PathOnHost string } }
-	}
-	if err := e.call(ctx, http.MethodGet, "/containers/"+name+"/json", nil, &inspected); err != nil {
-		return err
-	}
-	var added []string
-	for _, mount := range inspected.Mounts {
-		if !slices.ContainsFunc(mounts, func(m containerspec.Mount) bool { return m.Path == mount.Destination }) {
-			added = append(added, mount.Destination)
-		}
-	}
-	for _, device := range inspected.HostConfig.Devices {
-		added = append(added, device.PathOnHost)
-	}
-	if added != nil {
-		return fmt.Errorf("its containers.conf would give the subject %s from this machine: "+
-			"take out the volumes and devices there, or set CONTAINERS_CONF to a file without them", strings.Join(added, ", "))
-	}
-	return nil
 }
 
 // writeSeccompProfile puts the profile in the cache, because Podman takes it only as a file, and returns its path.

@@ -43,6 +43,9 @@ type Engine struct {
 	infoMu  sync.Mutex
 	info    *sandbox.Info
 	seccomp string // the profile's path
+
+	additionsMu sync.Mutex
+	addsNothing bool
 }
 
 var _ sandbox.Runtime = (*Engine)(nil)

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"net"
@@ -117,12 +118,21 @@ default_capabilities = ["SYS_ADMIN"]`)
 		}
 	}
 
-	configure(t, `volumes = ["`+t.TempDir()+`:/private"]`)
+	configure(t, `volumes = ["`+t.TempDir()+`:/private"]`+"\n"+`devices = ["/dev/zero:/dev/extra"]`)
+	if os.Getenv("BELLJAR_TEST_PODMAN_SUITE") != "bookworm" { // That Podman takes no override.
+		box, err := sandbox.Open(t.Context(), open(t), sandbox.Spec{Image: image})
+		require.NoError(t, err)
+		defer box.Close()
+		process, err := box.Start(t.Context(), sandbox.Command{Argv: []string{"sh", "-c", "test ! -e /private -a ! -e /dev/extra"}})
+		require.NoError(t, err)
+		ending, err := process.Wait()
+		require.Equal(t, []any{nil, 0}, []any{err, ending.Code})
+	}
+	t.Setenv("CONTAINERS_CONF_OVERRIDE", os.Getenv("CONTAINERS_CONF"))
 	_, err := open(t).Start(t.Context(), sandbox.Spec{Image: image})
-	require.ErrorContains(t, err, "containers.conf would give the subject /private")
-	configure(t, `devices = ["/dev/zero:/dev/extra"]`)
-	_, err = open(t).Start(t.Context(), sandbox.Spec{Image: image})
-	require.ErrorContains(t, err, "containers.conf would give the subject /dev/")
+	require.ErrorContains(t, err, "/private")
+	require.ErrorContains(t, err, "/dev/")
+	require.ErrorContains(t, err, "take that out of containers.conf")
 }
 
 func TestOnPodmanNoByteDetachesTheStream(t *testing.T) {
@@ -130,16 +140,14 @@ func TestOnPodmanNoByteDetachesTheStream(t *testing.T) {
 	engine := open(t)
 	container, err := engine.Start(t.Context(), sandbox.Spec{Image: sandboxtest.Image(t)})
 	require.NoError(t, err)
-	// Podman would take these for Ctrl-P and Ctrl-Q, and keep them. They must reach the supervisor, which rejects them as a frame.
-	for _, b := range append([]byte{16, 17}, make([]byte, 10)...) {
+	// Podman would take these for Ctrl-P and Ctrl-Q, and end the stream. The supervisor answers even a wrong greeting with its own.
+	for _, b := range []byte{16, 17, '\n'} {
 		_, err := container.Write([]byte{b})
 		require.NoError(t, err)
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(200 * time.Millisecond)
 	}
-	_, _ = io.Copy(io.Discard, container)
-	exit, err := container.Exit(t.Context())
-	require.NoError(t, err)
-	require.Contains(t, exit.Detail, "version")
+	answer, _ := io.ReadAll(container)
+	require.Contains(t, string(answer), "belljar")
 	require.NoError(t, container.Remove(t.Context()))
 }
 
@@ -199,6 +207,9 @@ func TestOnPodmanADockerfileBuilds(t *testing.T) {
 	require.Equal(t, []string{"/bin/sh", "-c", "up"}, built.Start.Health)
 	require.NoError(t, engine.Unload(ctx, id))
 	require.ErrorIs(t, engine.Save(ctx, id, io.Discard), fs.ErrNotExist)
+	unused := sandboxtest.Image(t, conformance.File{Path: "unused"})
+	require.NoError(t, errors.Join(engine.Load(ctx, unused), engine.Unload(ctx, unused.Digest)))
+	require.ErrorIs(t, engine.Save(ctx, unused.ConfigDigest, io.Discard), fs.ErrNotExist)
 
 	_, printed, err = build("RUN read line <<ENV && echo \"$line\"\n# kept\nENV\n")
 	if buildsHeredocs(engine.info.Version) {

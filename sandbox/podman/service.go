@@ -19,9 +19,12 @@ import (
 )
 
 // serviceScript runs Podman's service on a socket in the folder $1. When standard input closes, as it does however belljar
-// ends, it removes the folder and stops the service. The empty mounts file keeps the host's secrets out of containers.
+// ends, it removes the folder and stops the service. It turns off the mounts and devices that Podman's
+// settings would add to every container, which no request can do.
 const serviceScript = `exec 3<&0
 (read -r _ <&3; rm -rf "$1"; kill 0) >/dev/null 2>&1 &
+printf '[containers]\nvolumes = []\ndevices = []\n' >"$1/containers.conf"
+export CONTAINERS_CONF_OVERRIDE="${CONTAINERS_CONF_OVERRIDE:-$1/containers.conf}"
 exec podman --log-level=error --default-mounts-file=/dev/null system service --time=0 "unix://$1/socket"`
 
 // service is a `podman system service` of this process alone. It has the same images and containers as the user's podman command.

@@ -53,7 +53,7 @@ as_user() {
 
 # A kubelet has the kernel kill a whole container. A cluster is too heavy for this machine, so Podman's runtime is made to do the same.
 as_root() {
-	cat >/usr/local/bin/whole <<-'END'
+	cat >/usr/bin/whole <<-'END'
 		#!/bin/bash
 		for word; do
 			if [ "${before:-}" = --bundle ]; then
@@ -65,8 +65,8 @@ as_root() {
 		done
 		exec /usr/bin/crun "$@"
 	END
-	chmod +x /usr/local/bin/whole
-	echo 'engine.runtimes.whole = ["/usr/local/bin/whole"]' >/etc/containers/containers.conf
+	chmod +x /usr/bin/whole
+	echo 'engine.runtimes.whole = ["/usr/bin/whole"]' >/etc/containers/containers.conf
 	step study --engine podman --runtime whole
 
 	# These are the commands of a pod's two containers, and of the exec that carries its stream.
