@@ -57,9 +57,10 @@ soak-engines: ## test-engine on the older releases of Docker and containerd
 	$(MAKE) test-engine ENGINE=docker-20
 
 # qemu-user cannot run a program that a test starts, nor the supervisor. TestSoakEmulatedMachine covers those.
-soak-arm64: ## The tests of statistics, stored runs and the audit, as arm64 programs under qemu-user
+soak-arm64: ## The tests of statistics, stored runs and the audit, as arm64 programs under qemu-user, and a build for macOS
 	scripts/with-engine --tests env BELLJAR_TEST_SOAK= GOARCH=arm64 \
 		go test -short -timeout 1h -exec qemu-aarch64 ./scoring/... ./traces/... ./audit/...
+	GOOS=darwin GOARCH=arm64 go build ./...
 
 dist: ## Write release archives and their checksums to dist/
 	scripts/dist
