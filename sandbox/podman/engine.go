@@ -115,7 +115,8 @@ func (e *Engine) Info(ctx context.Context) (sandbox.Info, error) {
 	if e.info != nil {
 		return *e.info, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, containerspec.CallTimeout)
+	// This call also starts the service, and Podman answers it by running several other programs.
+	ctx, cancel := context.WithTimeout(ctx, 5*containerspec.CallTimeout)
 	defer cancel()
 	var system struct {
 		Host    hostInfo

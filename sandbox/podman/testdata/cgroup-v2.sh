@@ -5,7 +5,7 @@ set -uo pipefail
 [ "$0" = /work/cgroup-v2.sh ] || { echo "this changes the machine, so run it only under scripts/with-vm" >&2 && exit 2; }
 
 step() {
-	echo "== $*"
+	echo "== $* (after $SECONDS s)"
 	"$@" || { echo "FAILED: $*" && failed=1; }
 }
 
@@ -18,8 +18,7 @@ study() {
 }
 
 prepare() {
-	export BELLJAR_HOME=$HOME/belljar
-	mkdir -p "$BELLJAR_HOME" "$HOME/study/image" && cp -R /work/cache "$BELLJAR_HOME" && cd "$HOME/study" || exit
+	cp -R /work/cache "$BELLJAR_HOME"
 	# The links in the cache have arrived as copies.
 	for link in "$BELLJAR_HOME"/cache/supervisors/*.link; do ln -sf "$(sha256sum <"$link" | cut -c -64)" "$link"; done
 	cp "$(command -v busybox)" image
@@ -38,15 +37,17 @@ prepare() {
 }
 
 # This user has only installed Podman: no service runs, and Docker's socket is closed to them.
-as_user() {
-	step belljar doctor --all
+as_user_on_podman() {
+	step belljar doctor
 	step study
-	step grep -rqF '"podman"' run
+	step grep -qF '"podman"' run/journal.jsonl
+}
 
+as_user_on_docker() {
 	export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/docker.sock
 	PATH=$PATH:/usr/sbin /usr/share/docker.io/contrib/dockerd-rootless.sh --bridge=none --iptables=false --ip6tables=false >dockerd.log 2>&1 &
 	until grep -q 'API listen on' dockerd.log || ! kill -0 $!; do sleep 1; done
-	step belljar doctor --all
+	step belljar doctor
 	step study
 	kill $! || tail dockerd.log
 }
@@ -82,12 +83,13 @@ as_root() {
 }
 
 failed=0
-prepare
-if [ "$(id -u)" = 0 ]; then
+if [ $# = 0 ]; then
 	systemctl start systemd-logind user@1000
-	step runuser --login tester --command 'PATH=/work:$PATH bash /work/cgroup-v2.sh'
-	as_root
-else
-	as_user
+	step runuser --login tester --command 'PATH=/work:$PATH bash /work/cgroup-v2.sh prepare as_user_on_podman'
+	step bash "$0" prepare as_root
+	step runuser --login tester --command 'PATH=/work:$PATH bash /work/cgroup-v2.sh as_user_on_docker'
 fi
+export BELLJAR_HOME=$HOME/belljar
+mkdir -p "$BELLJAR_HOME" "$HOME/study/image" && cd "$HOME/study" || exit
+for part; do $part; done
 exit $failed
