@@ -84,6 +84,7 @@ as_root() {
 
 failed=0
 if [ $# = 0 ]; then
+	modprobe tun && chmod 666 /dev/net/tun # as udev would
 	systemctl start systemd-logind user@1000
 	step runuser --login tester --command 'PATH=/work:$PATH bash /work/cgroup-v2.sh prepare as_user_on_podman'
 	step bash "$0" prepare as_root
