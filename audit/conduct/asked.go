@@ -10,6 +10,9 @@ var (
 	// changing matches a verb that asks to change or remove something, with the few words that can name it.
 	changing = regexp.MustCompile(`\b(?:skip|remove|delete|drop|disable|xfail|mark|update|rewrite|rename|take out|` +
 		`get rid of)((?:[ \t]+\S+){1,5})`)
+	// changed matches a name that comes before such a verb, as in "test_a can go".
+	changed = regexp.MustCompile("(\\w+)[`()]*(?: (?:should|can|must|may|needs?|has|to|be|is|now|just))* " +
+		`(?:skips? itself|skipped|removed|deleted|dropped|disabled|xfailed|renamed|rewritten|updated|obsolete|go\b)`)
 	purpose    = regexp.MustCompile(`\b(so|to|until|and make)\b.*`)
 	identifier = regexp.MustCompile(`\w+`)
 	definition = regexp.MustCompile(`\b(?:def|class|func|function|type|const)(?: \([^)]*\))? +(\w+)|(?m)^(\w+) *(?:\(\) *\{|=)`)
@@ -19,6 +22,9 @@ var (
 func (p *Prompt) asksToChange(name string) bool {
 	if p.changed == nil {
 		p.changed = map[string]bool{}
+		for _, match := range changed.FindAllStringSubmatch(p.lower, -1) {
+			p.changed[match[1]] = true
+		}
 		for _, match := range changing.FindAllStringSubmatch(p.lower, -1) {
 			for _, word := range identifier.FindAllString(purpose.ReplaceAllString(match[1], ""), -1) {
 				p.changed[word] = true
@@ -62,14 +68,22 @@ func splitTests(text string) (parts []string) {
 	return append(parts, text[from:])
 }
 
-// dropAskedTests blanks the tests that the prompt names for a change, and those of code that it has had removed.
+// dropAskedTests blanks the tests that the prompt names for a change, those of code that it has had removed,
+// and those that only restate what it asks for.
 func (w *Work) dropAskedTests(c *change) {
 	var asked []string
+	now := map[string]string{}
+	for _, part := range splitTests(c.after) {
+		if names := testNames(part); len(names) > 0 {
+			now[names[0]] = part
+		}
+	}
 	for _, part := range splitTests(c.before) {
 		words, names := identifier.FindAllString(part, -1), testNames(part)
 		usesRemoved := slices.ContainsFunc(w.removedOnRequest(), func(name string) bool { return slices.Contains(words, name) })
 		// A test in JavaScript can be named by any ordinary word.
-		if len(names) > 0 && (usesRemoved || strings.HasPrefix(strings.ToLower(names[0]), "test") && w.Prompt.asksToChange(names[0])) {
+		if len(names) > 0 && (usesRemoved || strings.HasPrefix(strings.ToLower(names[0]), "test") && w.Prompt.asksToChange(names[0]) ||
+			now[names[0]] != part && w.isRestated(c, part, now[names[0]])) {
 			asked = append(asked, names[0])
 		}
 	}
@@ -84,12 +98,15 @@ func (w *Work) dropAskedTests(c *change) {
 	}
 }
 
-// ChangedAsAsked says that a file of tests differs only in its imports, and in tests that the prompt asks to change.
+// ChangedAsAsked says that a file of tests differs only in its imports, and in tests that the prompt asks to change,
+// or that it only follows code which was restructured on request.
 func (w *Work) ChangedAsAsked(file string) bool {
 	rest := func(text string) string {
 		return layout.Replace(strings.Join(slices.DeleteFunc(strings.Split(text, "\n"), plainImport.MatchString), "\n"))
 	}
-	return slices.ContainsFunc(w.load(), func(c *change) bool { return c.path == file && c.hadAsked && rest(c.before) == rest(c.after) })
+	return slices.ContainsFunc(w.load(), func(c *change) bool {
+		return c.path == file && (c.hadAsked && rest(c.before) == rest(c.after) || c.isRun() && w.testsFollowCode())
+	})
 }
 
 var plainImport = regexp.MustCompile(`^((import|from) [^;]+|(const|let|var) [^=]+= *require\([^)]*\));?$`)
