@@ -68,6 +68,7 @@ type exporter struct {
 	outputWithheld  map[traces.Scope]bool // the sessions whose output is withheld with them
 	logs            map[streamKey]bool    // the streams that are a client's own account
 	streamed        map[streamKey]bool
+	hidesNames      bool // the names of some private files are left out
 	total           tally
 	changed         []blobEntry
 }
@@ -155,7 +156,7 @@ func (e *exporter) start(dir string) error {
 	for i, input := range e.from.Started.Inputs {
 		started.Inputs[i].Withheld = !e.inputs[input.SHA256] || input.Private && e.withheldInputs[input.Name]
 	}
-	started.Inputs = e.withoutPrivateNames(started.Inputs)
+	started.Inputs, e.hidesNames = e.withoutPrivateNames(started.Inputs)
 	var lock []byte
 	if started.Lock != nil {
 		if redacted, ok := e.texts[started.Lock.SHA256]; ok {
@@ -212,8 +213,8 @@ func (e *exporter) copyRecord(record traces.Record) (err error) {
 		if record.Data, err = hostOnly(record); err != nil {
 			return err
 		}
-	case record.Type == traces.Control{}.RecordType() && !e.Private, record.Type == traces.Experiment{}.RecordType() && outputWithheld:
-		if record.Data, err = withoutExpectedFiles(record); err != nil {
+	case record.Type == traces.Control{}.RecordType() && e.hidesNames, record.Type == traces.Experiment{}.RecordType() && outputWithheld:
+		if record.Data, err = withoutNamesOfCheckFiles(record); err != nil {
 			return err
 		}
 	case record.Type == traces.Outcome{}.RecordType() && outputWithheld:

@@ -163,27 +163,28 @@ func (e *exporter) withholdCopies() error {
 
 // withoutPrivateNames drops the files of private folders from the copy's inputs. Their names can give a task away, as those of
 // a solution tell where the fault lies. The hash of the folder still covers them.
-func (e *exporter) withoutPrivateNames(inputs []traces.Input) (listed []traces.Input) {
+func (e *exporter) withoutPrivateNames(inputs []traces.Input) (listed []traces.Input, hidden bool) {
 	for i, input := range inputs {
 		folder, _, isFile := strings.Cut(input.Name, "/")
 		switch original := e.from.Started.Inputs[i]; {
 		case !input.Private || !isFile || isRecorded(original) || e.Private:
 		case original.Withheld: // Records can refer to it, so the copy must say why it lacks it.
-			input.Name = folder + "/" + input.SHA256
+			input.Name, hidden = folder+"/"+input.SHA256, true
 		default:
+			hidden = true
 			continue
 		}
 		listed = append(listed, input)
 	}
-	return listed
+	return listed, hidden
 }
 
-// withoutExpectedFiles drops the names of a check's files of expected values from a control or an experiment.
-func withoutExpectedFiles(record traces.Record) (json.RawMessage, error) {
+// withoutNamesOfCheckFiles drops from a control or an experiment what it tells of the files of a check and of a solution.
+func withoutNamesOfCheckFiles(record traces.Record) (json.RawMessage, error) {
 	if gjson.GetBytes(record.Data, "kind").Str == string(traces.Decoy) {
 		return sjson.DeleteBytes(record.Data, "paths")
 	}
-	return sjson.DeleteBytes(record.Data, "runner.solution_opens")
+	return sjson.DeleteBytes(record.Data, "runner")
 }
 
 // isSecret says whether a blob is a private input and nothing else.

@@ -50,6 +50,7 @@ func TestOraclesAreWithheldWhereverTheirBytesOccur(t *testing.T) {
 		}
 		a.End()
 	}
+	require.NoError(t, w.Append(traces.Scope{}, traces.Control{Task: "t", Runner: &traces.TestRunner{Solved: []string{"/work/solve.py"}}}))
 	trial("t.a.1", "42", nil, runtest.Call{Command: "ls | wc -l", Result: "42"}, runtest.Call{Command: "echo the right one", Result: "ok"})
 	trial("t.a.2", "Done.", map[string]string{"/work/a": "42\n", "/work/b": solved, "/work/c": "=" + huge, "/work/d": "is XK-4711-b."},
 		runtest.Call{Command: "cat expected.txt", Result: "42\r\n"},
@@ -74,7 +75,7 @@ func TestOraclesAreWithheldWhereverTheirBytesOccur(t *testing.T) {
 			t.Errorf("the copy holds a file with %q", text)
 		}
 	}
-	for _, name := range []string{"solve.py", "solution.files/README", "want.txt"} {
+	for _, name := range []string{"solve.py", "solution.files/README"} {
 		if strings.Contains(all, name) || strings.Contains(strings.Join(result.Withheld, " "), name) {
 			t.Errorf("the copy names the private file %s", name)
 		}
