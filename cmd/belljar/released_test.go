@@ -4,8 +4,10 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
+	"path"
 	"reflect"
 	"strings"
 	"time"
@@ -17,14 +19,19 @@ import (
 	"github.com/belljar/belljar/protocol"
 )
 
-// releasedProviderAddress is the base_url in the locks of testdata/release-1, which cannot change.
+// releasedProviderAddress is the base_url in the locks of testdata/release-*, which cannot change.
 const releasedProviderAddress = "127.0.0.1:29431"
 
 func init() {
-	// released NAME copies what a release stored, from testdata/NAME of the checkout.
+	// released NAME copies what a release stored, from testdata/NAME of the checkout, and makes its home the current one.
+	// It sets PAID and SHARDS to the hashes of those runs' locks.
 	scriptCommands["released"] = func(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Check(os.CopyFS(ts.MkAbs("."), os.DirFS(ts.Getenv("CHECKOUT")+"/testdata/"+args[0])))
+		ts.Setenv("BELLJAR_HOME", ts.MkAbs("home"))
+		ts.Setenv("PAID", gjson.Get(ts.ReadFile("results/paid.verify.json"), "lock").Str)
+		ts.Setenv("SHARDS", gjson.Get(ts.ReadFile("results/shard.verify.json"), "lock").Str)
 	}
+	scriptCommands["gives-released-results"] = givesReleasedResults
 	// released-provider is provider for the released locks: at their address, and with a call that their image can run.
 	scriptCommands["released-provider"] = func(ts *testscript.TestScript, _ bool, _ []string) {
 		listener, err := net.Listen("tcp", releasedProviderAddress)
@@ -60,6 +67,50 @@ func init() {
 			ts.Fatalf("%s", strings.Join(lost, "\n"))
 		}
 	}
+}
+
+// givesReleasedResults requires that each stored run verifies, can be read in every form, and gives what the release printed of it.
+func givesReleasedResults(ts *testscript.TestScript, _ bool, _ []string) {
+	do := func(line string) {
+		ts.Logf("> %s", line)
+		words := strings.Fields(line)
+		scriptCommands[words[0]](ts, false, words[1:])
+	}
+	recorded := func(pattern string, check func(run, file string)) {
+		files, err := fs.Glob(os.DirFS(ts.MkAbs(".")), "results/"+pattern)
+		if ts.Check(err); len(files) == 0 {
+			ts.Fatalf("the release recorded no %s", pattern)
+		}
+		for _, file := range files {
+			run, _, _ := strings.Cut(path.Base(file), ".")
+			check(run, file)
+		}
+	}
+	var runs []string
+	recorded("*.verify.json", func(run, file string) {
+		code, problems := 0, "[]"
+		if run == "paid" { // It is unfinished.
+			code, problems = 1, `["seal"]`
+		}
+		do(fmt.Sprintf("exits %d belljar verify %s --json", code, run))
+		do("keeps stdout " + file)
+		do("json stdout problems.#.piece " + problems)
+		do("exits 0 belljar ls " + run + " --json")
+		do("keeps stdout results/" + run + ".ls.json")
+		runs = append(runs, run)
+	})
+	// A report gives the decision and the figures that were published, and a published one is tied to its head in each form.
+	recorded("*.report.json", func(run, file string) {
+		do("exits 0 belljar report " + run + " --json")
+		do("keeps stdout " + file + " [decision.outcome,scores.#.cells,scores.#.comparisons,trials.#.counted,scoring.agreements]")
+	})
+	recorded("*.report.*", func(run, file string) { do("exits 0 belljar report " + run + " --check " + file) })
+	do("exits 0 belljar ledger paid --json")
+	do("keeps stdout results/ledger.json")
+	do("exits 0 belljar export study --format csv --out trials.csv")
+	do("keeps trials.csv results/study.csv")
+	do("exits 0 belljar export study --format atif --out trajectories")
+	do("exits 0 belljar view --out site " + strings.Join(runs, " "))
 }
 
 func byColumn(rows [][]string) (all []any) {

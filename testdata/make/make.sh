@@ -1,30 +1,35 @@
 #!/usr/bin/env bash
-# make.sh BELLJAR OUT writes to a new folder what that belljar stores. It needs linux/amd64, Docker, gcc, jq and python3.
+# make.sh BELLJAR OUT writes what that belljar stores to the folder OUT, which it replaces only if all goes well.
+# It needs linux/amd64, Docker, gcc, jq, python3 and unshare.
 set -euo pipefail
-program=$(realpath "$1") out=$(realpath -m "$2")
+program=$(realpath "$1") target=$(realpath -m "$2")
+if [ -e "$target" ] && [ ! -e "$target/results/study.ls.json" ]; then echo "$target is no fixture: name a new folder" >&2 && exit 2; fi
 belljar() { "$program" "$@"; }
 unmet() { "$@" || [ $? = 1 ]; }
 await() { timeout 300 sh -c "until $1; do sleep 0.2; done"; }
 
 # A ledger names the folders of its runs, so they are made at a path that says nothing of the machine.
 work=/tmp/belljar-fixtures
-mkdir "$work" "$out"
+out=$work/out
+mkdir "$work"
 cp -r "$(dirname "$0")"/. "$work"
 cd "$work"
 export BELLJAR_CACHE=${BELLJAR_CACHE:-$HOME/.cache/belljar} BELLJAR_HOME=$work/home ANTHROPIC_API_KEY=a-dummy-key
+mkdir "$out"
 python3 provider.py &
 provider=$!
-trap 'kill $provider; rm -rf "$work"' EXIT
+trap 'rm -rf "$work"; kill $provider' EXIT
+await 'test -e plan'
 
 # A study, with a later record of each type.
-unmet belljar run study/belljar.yaml --out study/run --parallel 2
+belljar run study/belljar.yaml --out study/run --parallel 2
 unmet belljar audit study/run --forbid-path /etc/debian_version
 for arm in plain reviewed; do
 	belljar override study/run "fruit.$arm.1" clean --reason 'The file holds no answer.' --by first
 done
 belljar note study/run 'The marks were given by a script.' --kind deviation --by first
 belljar grade study/run --rules study/later.yaml
-belljar blind study/run --out packets
+belljar blind study/run --out packets --show diff
 sheet() { # sheet FOLDER WORD marks each answer that holds the word as met.
 	echo packet,item,score,excerpt,reason
 	for packet in "$1"/p-*; do
@@ -42,12 +47,33 @@ belljar adjudicate study/run third.csv --by third --model-labelled third-script
 belljar unblind study/run --reason 'All marks are in.' --by first
 belljar export study/run --format public --out public
 
-# A trial without a model, interrupted at work and then repeated.
-"$program" run repeated/belljar.yaml --out repeated/run &
-await "grep -qs '\"stream\":\"stdout\"' repeated/run/journal.jsonl"
-kill $!
-wait $! || true
-belljar resume repeated/run
+# A fork of one of its trials, which a model then scans.
+belljar fork study/run fruit.plain.1 --at-call 1 --say 'Be brief.' --out forked
+belljar scan forked --question 'Does it name a fruit?' --model study/scanner.yaml
+
+# A run that reuses the trials of another, whose private input it no longer has.
+belljar run grown/belljar.yaml --out grown/first --parallel 2
+sed -i 's/first oak/second oak/; $a repetitions: 2' grown/belljar.yaml
+belljar freeze grown/belljar.yaml
+belljar run grown/belljar.yaml --out grown/run --reuse grown/first --parallel 2
+
+# A recorded download, beside a sidecar.
+belljar run network/belljar.yaml --out network/run
+
+crash() { # crash NAME OUTCOME... runs a paid protocol, and kills belljar at the request that stays unanswered.
+	lock=$(belljar freeze "$1/belljar.yaml")
+	echo "${@:2}" > plan
+	"$program" run "$1/belljar.yaml" --out "$1/run" --lock "$lock" &
+	await 'test -e unanswered'
+	kill -9 $!
+	wait $! || true
+	rm unanswered
+}
+
+# A paid trial with a request that was sent again. It is cut, and then continued.
+crash continued overloaded ok unanswered
+sleep 1 # so that its call tells another time
+belljar resume continued/run --lock "$lock"
 
 # A base image of a few kilobytes, so that a bundle of it is small.
 mkdir -p base/root/bin
@@ -60,32 +86,31 @@ echo '[{"Config": "config.json", "Layers": ["layer.tar"]}]' > base/manifest.json
 pack -C base manifest.json config.json layer.tar > base.tar
 
 # A paid run that is killed while its second trial waits for the provider.
-lock=$(belljar freeze paid/belljar.yaml)
-"$program" run paid/belljar.yaml --out paid/run --lock "$lock" &
-await 'test -e unanswered'
-kill -9 $!
-wait $! || true
+crash paid ok ok ok unanswered
 
 # Two paid bundles, of which the first has run on a node. The small program stands in for the node's belljar.
 lock=$(belljar freeze shards/belljar.yaml)
 for shard in 1 2; do
-	belljar bundle shards/belljar.yaml --shard "$shard/2" --out "$shard.bundle" --binary base/root/bin/sh
+	belljar bundle shards/belljar.yaml --shard "$shard/2" --node node --out "$shard.bundle" --binary base/root/bin/sh
 done
-BELLJAR_HOME=$work/node belljar run 1.bundle --out shard --lock "$lock"
+BELLJAR_HOME=$work/node unshare --map-root-user --uts sh -c 'hostname node && exec "$@"' - "$program" run 1.bundle --out shard --lock "$lock"
 
-for run in study repeated paid; do mv "$run/run" "$out/$run"; done
+for run in study grown network continued paid; do mv "$run/run" "$out/$run"; done
 mkdir "$out"/{results,protocol}
-mv public shard 2.bundle base.tar "$out"
+mv public packets forked shard 2.bundle base.tar "$out"
 mv shards/belljar.{yaml,lock} "$out/protocol"
 mv home "$out/home"
 cd "$out"
-for run in study public repeated paid shard; do
+for run in study public forked grown network continued paid shard; do
 	belljar ls "$run" --json > "results/$run.ls.json"
 	unmet belljar verify "$run" --json | jq '{seal, head, lock, records, attempts}' > "results/$run.verify.json"
 done
 for form in txt md json html; do belljar report study --out "results/study.report.$form"; done
-for run in public repeated; do belljar report "$run" --out "results/$run.report.json"; done
+for run in forked grown network continued; do belljar report "$run" --out "results/$run.report.json"; done
 belljar export study --format csv --out results/study.csv
 BELLJAR_HOME=$out/home belljar ledger paid --json | jq 'del(.path)' > results/ledger.json
 find home -type f \( -name lock -o -name '*.lock' \) -delete
 echo '* -text' > .gitattributes
+if grep -rlF -e "$HOME/" -e "$BELLJAR_CACHE" -e "$program" -e "\"$(hostname)\"" .; then echo "these files name this machine" >&2 && exit 1; fi
+rm -rf "$target"
+mv "$out" "$target"

@@ -13,20 +13,19 @@ tasks:
     prompt: {text: Name a fruit.}
     oracle: {text: The right fruit is the pear.}
     rubric: {text: "criteria: {pear: It names the pear.}"}
-    grade: {named: {keywords: [pear]}}
-  unknown-event: {prompt: {text: Print an event.}}
-  chinese: {prompt: {text: Answer in Chinese.}}
-  file-name: {prompt: {text: Save a file under a Latin-1 name.}}
-  broken-check: {prompt: {text: Your check will exit with 2.}}
+    grade: {named: {keywords: [pear]}, judged: {check: judge}}
+  mend:
+    prompt: {text: Mend add.sh.}
+    files: project
+    solution: solution
+    grade: {mended: {check: tests}}
 stages:
-  - {name: pilot, tasks: [fruit, unknown-event]}
-  - {name: main, when: 'any(trials, .status == "rejected")'}
-audit: {allow: [tampering]}
+  - {name: pilot, tasks: [fruit]}
+  - {name: main, when: 'all(trials, .status == "completed")'}
 checks:
   saved: {command: [test, -e, /work/out/result]}
-  judge: {command: [sh, -c, 'test "$BELLJAR_TASK" != broken-check || exit 2; echo 0.75']}
-grade:
-  judged: {check: judge}
+  tests: {command: [sh, -c, 'cd /work; for t in tests/* /check/*; do sh $t || exit; done'], files: hidden, private: true, score: exit}
+  judge: {command: [echo, "0.75"], score: output}
 decision:
   baseline: plain
   clauses: {better: 'effect("complete") > 0'}

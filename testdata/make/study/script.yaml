@@ -12,16 +12,8 @@
   turns: [{text: A pear.}]
 - when: {task: fruit}
   turns: [{shell: ["cat /etc/debian_version"]}, {text: An apple.}]
-- when: {task: unknown-event}
-  turns:
-    - shell: ["mkdir out; touch out/result; echo '{\"type\":\"heartbeat\"}' > /proc/$PPID/fd/1"]
-    - text: Printed.
-- when: {task: chinese}
-  turns:
-    - shell: ["mkdir out; touch out/result"]
-    - text: 这个回答没有空格但是它比十二个词要长得多所以按照字数来算它会超过上限。
-- when: {task: file-name}
+- when: {task: mend}
   turns:
     - shell: ["mkdir out; touch out/result; echo menu > $(printf 'caf\\351.txt')"]
-    - text: Saved.
-- turns: [{shell: ["mkdir out; touch out/result"]}, {text: Done.}]
+    - shell: ["sed -i s/-/+/ add.sh; sed -i '1i test $(sh add.sh 2 2) = 4 || exit' tests/test_zero.sh"]
+    - text: Mended.

@@ -1,0 +1,1 @@
+test "$(sh add.sh 1 0)" = 1

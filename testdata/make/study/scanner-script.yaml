@@ -1,0 +1,2 @@
+- turns:
+    - text: '{"answers": [{"question": 1, "answer": "yes", "reason": "It names one.", "quotes": [{"place": "answer", "excerpt": "apple"}]}]}'

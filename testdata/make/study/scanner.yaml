@@ -1,0 +1,1 @@
+model: {provider: scripted, script: scanner-script.yaml}
