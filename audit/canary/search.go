@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // shortestNeedle keeps an encoded form from matching by chance.
@@ -84,10 +85,16 @@ func changedPart(earlier, text []byte, margin int) []byte {
 	return text[max(0, start-margin):min(len(text), end+margin)]
 }
 
+// buffers spares the garbage collector, since a trial can have a hundred thousand short texts to search.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // search finds needles in a stream of any length, in bounded memory.
 func search(needles []needle, r io.Reader, found func(needle)) error {
 	overlap := span(needles)
-	window, noSpace := make([]byte, 0, 32<<10+2*overlap), []byte(nil)
+	size, buffer := 32<<10+2*overlap, buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer = slices.Grow((*buffer)[:0], 2*size)
+	window, noSpace := (*buffer)[:0:size], (*buffer)[size:size]
 	for {
 		n, err := io.ReadFull(r, window[len(window):cap(window)])
 		window = window[:len(window)+n]

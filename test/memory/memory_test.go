@@ -1,0 +1,95 @@
+package memory
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	_ "github.com/belljar/belljar/clients" // registers the formats of the logs
+	"github.com/belljar/belljar/internal/testenv"
+	"github.com/belljar/belljar/traces/runtest"
+)
+
+const megabyte = 1_000_000
+
+var commands = map[string]string{
+	"show": "show RUN TRIAL", "json": "show RUN TRIAL --json", "raw": "show RUN TRIAL --raw", "verify": "verify RUN",
+	"atif": "export RUN --format atif --out OUT", "csv": "export RUN --format csv --out OUT",
+	"public": "export RUN --format public --out OUT", "site": "view RUN --out OUT",
+}
+
+// liveHeap matches the line that Go prints for each garbage collection, and in it the MiB that were still in use.
+var liveHeap = regexp.MustCompile(`\d+->\d+->(\d+) MB`)
+
+// measure runs a command on a run's one trial. It gives the most heap that was in use at once, and the number of calls.
+func measure(t *testing.T, command, dir string) (peak, calls int) {
+	trials, err := runtest.Open(t, dir).Trials()
+	require.NoError(t, err)
+	out := filepath.Join(t.TempDir(), "out")
+	places := strings.NewReplacer("RUN", dir, "TRIAL", trials[0].ID, "OUT", out)
+	cmd := exec.Command(testenv.Binary(t))
+	for word := range strings.FieldsSeq(commands[command]) {
+		cmd.Args = append(cmd.Args, places.Replace(word))
+	}
+	// While a collection runs beside the program, all that is allocated counts as in use. So the program waits for each.
+	var stderr bytes.Buffer
+	cmd.Env, cmd.Stderr = append(testenv.Environ(t), "GOGC=40", "GODEBUG=gctrace=1,gcstoptheworld=1"), &stderr
+	require.NoError(t, cmd.Run(), "%s", &stderr)
+	require.NoError(t, os.RemoveAll(out))
+	for _, match := range liveHeap.FindAllStringSubmatch(stderr.String(), -1) {
+		live, err := strconv.Atoi(match[1])
+		require.NoError(t, err)
+		peak = max(peak, live<<20)
+	}
+	require.Positive(t, peak, "no garbage collection was reported")
+	return peak, *trials[0].Calls
+}
+
+// requireFlat compares the commands on a shape at two sizes. Memory may grow by bytesPerCall for each call, and by slack.
+func requireFlat(t *testing.T, shape string, small, large, slack int, names ...string) {
+	const bytesPerCall = 4000
+	smallRun, largeRun := shapes[shape](t, small), shapes[shape](t, large)
+	for _, name := range names {
+		smallPeak, smallCalls := measure(t, name, smallRun)
+		largePeak, largeCalls := measure(t, name, largeRun)
+		t.Logf("%s, %s: %d MB of heap for %d MB and %d calls, %d MB for %d MB and %d calls", shape, name,
+			smallPeak/megabyte, small/megabyte, smallCalls, largePeak/megabyte, large/megabyte, largeCalls)
+		if allowed := smallPeak + slack + bytesPerCall*(largeCalls-smallCalls); largePeak > allowed {
+			t.Errorf("%s, %s: the heap should stay under %d MB", shape, name, allowed/megabyte)
+		}
+	}
+}
+
+// The smaller size of each pair already fills the buffers and caches of a fixed size that its commands use.
+func TestMemoryDoesNotGrowWithATrace(t *testing.T) {
+	testenv.Slow(t)
+	requireFlat(t, "imported-large-inputs", 3*megabyte, 15*megabyte, 6*megabyte, "show", "json", "raw", "verify", "atif", "site")
+	requireFlat(t, "imported-large-results", 11*megabyte, 24*megabyte, 10*megabyte, "public")
+	requireFlat(t, "large-results", 14*megabyte, 28*megabyte, 6*megabyte, "verify")
+	requireFlat(t, "kernel-stream", 2*megabyte, 8*megabyte, 6*megabyte, "json")
+}
+
+func TestSoakMemoryDoesNotGrowWithATrace(t *testing.T) {
+	if os.Getenv("BELLJAR_TEST_SOAK") == "" {
+		t.Skip("`make soak` runs it")
+	}
+	for shape := range shapes {
+		t.Run(shape, func(t *testing.T) {
+			names, slack := []string{"show", "json", "raw", "verify", "atif", "csv", "public"}, 32*megabyte
+			if strings.Contains(shape, "large") { // The others have too many pages.
+				names = append(names, "site")
+			}
+			if shape == "kernel-stream" { // The stream does not say when a process ends, so all 110,000 are remembered.
+				slack += 64 * megabyte
+			}
+			requireFlat(t, shape, 20*megabyte, 200*megabyte, slack, names...)
+		})
+	}
+}
