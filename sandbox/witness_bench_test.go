@@ -46,11 +46,11 @@ func BenchmarkWitnessedGrep(b *testing.B) {
 
 var toolchains = build.Recipe{Debian: []string{"golang-github-stretchr-testify-dev", "golang-go", "jest", "node-lodash", "nodejs"}}
 
-// BenchmarkWitnessedGoTest compiles, vets, links and runs the tests of two of testify's packages, with an empty build cache.
+// BenchmarkWitnessedGoTest compiles, vets, links and runs the tests of testify's package mock, with an empty build cache.
 func BenchmarkWitnessedGoTest(b *testing.B) {
 	compareWithUnwitnessed(b, openBuilt(b, toolchains, imagestest.Inputs{}), `
 		export GO111MODULE=off GOPATH=/usr/share/gocode GOCACHE=/tmp/cache CGO_ENABLED=0
-		rm -rf $GOCACHE; go test github.com/stretchr/testify/mock github.com/stretchr/testify/require`, 1000)
+		rm -rf $GOCACHE; go test github.com/stretchr/testify/mock`, 1000)
 }
 
 // BenchmarkWitnessedJest has Jest transpile and run eight test files that load lodash module by module, with an empty cache.
