@@ -92,8 +92,9 @@ func replayLock(run *traces.Run, options Options) (*protocol.Lock, error) {
 	return lock, nil
 }
 
-// Close removes the replay's own evidence.
+// Close waits until the replay's containers are gone, and removes its own evidence.
 func (p *Replayer) Close() error {
+	p.runner.Containers.Wait()
 	return errors.Join(p.runner.Writer.Close(), os.RemoveAll(p.scratch))
 }
 

@@ -107,8 +107,10 @@ func checkFolders(ctx context.Context, r *checkRun) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if _, err := probeResult[int](ctx, box, sandbox.Command{}, "fill", 1, "/state/deep"); err != nil {
-		return "", err
+	for _, dir := range []string{"/state/deep", "/dev/shm"} {
+		if _, err := probeResult[int](ctx, box, sandbox.Command{}, "fill", 1, dir); err != nil {
+			return "", err
+		}
 	}
 	if err := putFile(ctx, box, incontainer.Check, sandbox.OwnerRoot, []byte("frozen")); err != nil {
 		return "", err

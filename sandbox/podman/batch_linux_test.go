@@ -2,6 +2,7 @@ package podman
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"testing"
 
@@ -44,4 +45,7 @@ func TestAsRootClaudeCodeRunsWithNoFlagAndIsReplayed(t *testing.T) {
 	require.NoError(t, err)
 	study.Env = append(study.Env, "DOCKER_HOST=unix://"+engine.service.socket, "PATH=/nonexistent")
 	study.Run("replay", "run", trials[0].ID)
+	var left []struct{ Names []string }
+	require.NoError(t, engine.call(t.Context(), http.MethodGet, "/containers/json?all=true", nil, &left))
+	require.NotContains(t, fmt.Sprint(left), "belljar-look")
 }

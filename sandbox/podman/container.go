@@ -81,7 +81,7 @@ func (e *Engine) describe(spec sandbox.Spec, mounts []containerspec.Mount) objec
 		"no_new_privileges": true, "seccomp_profile_path": e.seccomp,
 
 		"read_only_filesystem": !spec.WritableRoot, "read_write_tmpfs": false, "image_volume_mode": "ignore",
-		"shm_size": containerspec.SharedMemory, "cgroups_mode": "enabled",
+		"cgroups_mode": "enabled",
 	}
 	masked := []string{"/run/secrets"} // where Red Hat's systems mount the host's subscription keys
 	if !spec.WritableRoot {
@@ -91,7 +91,9 @@ func (e *Engine) describe(spec sandbox.Spec, mounts []containerspec.Mount) objec
 	if limits := containerspec.WithHeadroom(spec.Limits); limits != (containerspec.Limits{}) {
 		request["resource_limits"] = limits.Resources()
 	}
-	var inMemory []specs.Mount
+	// Beside a read-only image, Podman's own /dev/shm would be read-only too.
+	shared := strings.Split(fmt.Sprintf("rw,noexec,nosuid,nodev,notmpcopyup,mode=1777,size=%d", containerspec.SharedMemory), ",")
+	inMemory := []specs.Mount{{Destination: "/dev/shm", Type: "tmpfs", Source: "tmpfs", Options: shared}}
 	for _, folder := range mounts {
 		if folder.OnDisk(spec) { // A volume with no name is removed with its container.
 			request["volumes"] = []object{{"Dest": folder.Path, "Options": []string{"nocopy"}}}
