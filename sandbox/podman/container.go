@@ -93,16 +93,20 @@ func (e *Engine) describe(spec sandbox.Spec, mounts []containerspec.Mount) objec
 	}
 	// Beside a read-only image, Podman's own /dev/shm would be read-only too.
 	shared := strings.Split(fmt.Sprintf("rw,noexec,nosuid,nodev,notmpcopyup,mode=1777,size=%d", containerspec.SharedMemory), ",")
-	inMemory := []specs.Mount{{Destination: "/dev/shm", Type: "tmpfs", Source: "tmpfs", Options: shared}}
+	inMemory := []specs.Mount{tmpfs("/dev/shm", shared)}
 	for _, folder := range mounts {
 		if folder.OnDisk(spec) { // A volume with no name is removed with its container.
 			request["volumes"] = []object{{"Dest": folder.Path, "Options": []string{"nocopy"}}}
 		} else {
-			inMemory = append(inMemory, specs.Mount{Destination: folder.Path, Type: "tmpfs", Source: "tmpfs", Options: tmpfsOptions(folder)})
+			inMemory = append(inMemory, tmpfs(folder.Path, tmpfsOptions(folder)))
 		}
 	}
 	request["mounts"] = inMemory
 	return request
+}
+
+func tmpfs(path string, options []string) specs.Mount {
+	return specs.Mount{Destination: path, Type: "tmpfs", Source: "tmpfs", Options: options}
 }
 
 // tmpfsOptions gives a folder's options in a form that Podman takes. Podman has no option for the owner of a tmpfs,

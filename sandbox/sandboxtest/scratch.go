@@ -92,6 +92,7 @@ func RequireRefusalOfRun(t *testing.T, engine string) {
 	cmd.Dir = dir
 	out, err := cmd.CombinedOutput()
 	require.Error(t, err)
-	require.Regexp(t, engine+` \S+ would ignore the limit on cpus, memory, pids, so nothing was run: without root, limits need`, string(out))
+	const refusal = ` \S+ would ignore the limit on cpus, memory, pids, so nothing was run: without root, limits need`
+	require.Regexp(t, engine+refusal, string(out))
 	require.NoDirExists(t, filepath.Join(dir, "run"))
 }
