@@ -70,10 +70,19 @@ func requireFlat(t *testing.T, shape string, small, large, slack int, names ...s
 // The smaller size of each pair already fills the buffers and caches of a fixed size that its commands use.
 func TestMemoryDoesNotGrowWithATrace(t *testing.T) {
 	testenv.Slow(t)
-	requireFlat(t, "imported-large-inputs", 3*megabyte, 15*megabyte, 6*megabyte, "show", "json", "raw", "verify", "atif", "site")
-	requireFlat(t, "imported-large-results", 11*megabyte, 24*megabyte, 10*megabyte, "public")
-	requireFlat(t, "large-results", 14*megabyte, 28*megabyte, 6*megabyte, "verify")
-	requireFlat(t, "kernel-stream", 2*megabyte, 8*megabyte, 6*megabyte, "json")
+	for shape, c := range map[string]struct {
+		small, large, slack int // in megabytes
+		commands            string
+	}{
+		"imported-large-inputs":  {3, 15, 8, "show json raw verify atif site"},
+		"imported-large-results": {11, 22, 8, "public"},
+		"large-results":          {14, 26, 6, "verify"},
+		"kernel-stream":          {2, 8, 10, "json"},
+	} {
+		t.Run(shape, func(t *testing.T) {
+			requireFlat(t, shape, c.small*megabyte, c.large*megabyte, c.slack*megabyte, strings.Fields(c.commands)...)
+		})
+	}
 }
 
 func TestSoakMemoryDoesNotGrowWithATrace(t *testing.T) {

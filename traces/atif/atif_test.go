@@ -105,7 +105,8 @@ func TestInvalidFiles(t *testing.T) {
 }
 
 func TestAnExportOfALaterVersionIsRejected(t *testing.T) {
-	const text = `{"schema_version": "ATIF-v1.7", "agent": {"name": "a", "version": "1"}, "steps": [], "extra": {"belljar": {"version": 2}}}`
+	const text = `{"schema_version": "ATIF-v1.7", "agent": {"name": "a", "version": "1"}, "steps": [],
+		"extra": {"belljar": {"version": 2}}}`
 	if log, _ := read(t, text); !strings.Contains(log.Rejection, "use a later belljar") {
 		t.Errorf("the rejection is %q", log.Rejection)
 	}
