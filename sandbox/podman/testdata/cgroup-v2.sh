@@ -45,8 +45,11 @@ as_user_on_podman() {
 
 as_user_on_docker() {
 	export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/docker.sock
-	PATH=$PATH:/usr/sbin /usr/share/docker.io/contrib/dockerd-rootless.sh --bridge=none --iptables=false --ip6tables=false >dockerd.log 2>&1 &
-	until grep -q 'API listen on' dockerd.log || ! kill -0 $!; do sleep 1; done
+	for _ in 1 2 3; do # On a slow machine dockerd gives up waiting for its containerd.
+		PATH=$PATH:/usr/sbin /usr/share/docker.io/contrib/dockerd-rootless.sh --bridge=none --iptables=false --ip6tables=false >dockerd.log 2>&1 &
+		until grep -q 'API listen on' dockerd.log || ! kill -0 $!; do sleep 1; done
+		kill -0 $! && break
+	done
 	step belljar doctor
 	step study
 	kill $! || tail dockerd.log
