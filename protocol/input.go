@@ -259,7 +259,7 @@ func decodeReference(r yamlfile.Decoder, node *yaml.Node, key string, isText boo
 	case long.Text == nil && long.Path == "":
 		r.Reject(node, key, "names no file: give a path")
 	case (long.Git == "") != (long.Commit == ""):
-		r.Reject(node, key, "git and commit go together: write {git: DIR, commit: REV, path: PATH}")
+		r.Reject(node, key, "git and commit go together: give both, as in {git: ../repository, commit: HEAD}")
 	default:
 		return &inputs.Ref{Path: long.Path, Text: long.Text, Git: long.Git, Commit: long.Commit}
 	}

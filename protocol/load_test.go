@@ -100,6 +100,8 @@ var misshapen = map[string]string{
 
 func TestEachFaultIsNamedOnceWithItsLineAndRemedy(t *testing.T) {
 	cases := map[string]string{
+		"client: {command: [pytest -q]}":                     `1: client.command: "pytest -q" would be the program's name…[pytest, -q]`,
+		"preamble: ~/a.md":                                   `1: preamble: "~/a.md" does not exist, as ~ does not stand for your home`,
 		"caps: {wall: 0s}":                                   `1: caps.wall: 0s is too short`,
 		"resources: {memory: 512}":                           `1: resources.memory: 512B is too small: the least is 16MiB`,
 		"resources: {cpus: .nan}":                            `1: resources.cpus: found ".nan"`,

@@ -46,7 +46,7 @@ type Frozen struct {
 // It writes nothing, and its Lock has no images yet.
 func Prepare(path string, update bool) (*Frozen, error) {
 	p, err := protocol.Load(path, validateClients, validateParams, validatePrompts, validateTreatments, validateContexts,
-		validateRemovals, validateSubagentModels, scoring.Validate)
+		validateRepeatedInstructions, validateRemovals, validateSubagentModels, scoring.Validate)
 	if err != nil {
 		return nil, err
 	}

@@ -35,10 +35,21 @@ type controlRun struct {
 	dir     string
 }
 
+// namesError matches a line such as "ModuleNotFoundError: No module named 'stats'" or "error[E0432]: unresolved import".
+var namesError = regexp.MustCompile(`(Error|Exception|\berror)(\[\w+\])?: `)
+
 // summary says how a control ended, and shows the end of its output.
+// Test runners often end with warnings and totals, so it also shows the last error before that end.
 func (c controlRun) summary() string {
 	lines := strings.Split(strings.TrimSpace(c.output), "\n")
-	text := "Its output ends in:\n" + strings.Join(lines[max(len(lines)-8, 0):], "\n")
+	cut := max(len(lines)-8, 0)
+	text := "Its output ends in:\n" + strings.Join(lines[cut:], "\n")
+	for _, line := range slices.Backward(lines[:cut]) {
+		if namesError.MatchString(line) {
+			text = fmt.Sprintf("It printed %.300q. %s", strings.TrimSpace(line), text)
+			break
+		}
+	}
 	if !strings.Contains(c.output, c.outcome.Detail) {
 		text = "Outcome: " + c.outcome.Detail + ". " + text
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/belljar/belljar/internal/plain"
 	"github.com/belljar/belljar/protocol/fault"
@@ -156,6 +157,10 @@ func (r *Reader) Explain(err error, path string) error {
 	}
 	if r.Exists(path) {
 		return err
+	}
+	if strings.HasPrefix(path, "~/") {
+		return fmt.Errorf("%q does not exist, as ~ does not stand for your home folder here: give the path in full, or from the folder of %s",
+			fault.Brief(path), filepath.Base(r.protocolPath))
 	}
 	full := r.HostPath(path)
 	var names []string

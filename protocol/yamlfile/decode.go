@@ -289,6 +289,14 @@ func (d Decoder) decodeList(node *yaml.Node, value reflect.Value, key string, fi
 	if len(items) == 0 && Tagged(field, "required") {
 		d.Reject(node, key, "is empty: give at least one item")
 	}
+	if KeyOf(field) == "command" && len(items) > 0 && items[0].Style == 0 {
+		// A path can hold a space, but a program on the PATH does not.
+		if words := strings.Fields(items[0].Value); len(words) > 1 && !strings.Contains(words[0], "/") {
+			d.Reject(node, key, "%q would be the program's name: put commas between the words, as in [%s]",
+				fault.Brief(items[0].Value), fault.Brief(strings.Join(words, ", ")))
+			return
+		}
+	}
 	value.Set(reflect.MakeSlice(value.Type(), len(items), len(items)))
 	for i, item := range items {
 		d.decode(item, value.Index(i), fault.Key(key, strconv.Itoa(i)), reflect.StructField{Tag: field.Tag})

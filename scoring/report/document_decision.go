@@ -43,7 +43,7 @@ func (r *report) decisionSection(s *section) {
 		case candidate.Outcome == decide.Fail:
 			s.addText("The %s fails for %s, on %s.", rule, pair, strings.Join(failed, ", "))
 		case len(candidate.Clauses) > 0:
-			s.addText("For %s the clauses stand as follows on the trials that count so far. That is no decision.", pair)
+			s.addText("For %s, the full report works out each clause on the trials that count so far. That is no decision.", pair)
 		}
 		if caveats := r.caveats(); i == 0 && len(caveats) > 0 {
 			s.addText("%s", strings.Join(caveats, " "))

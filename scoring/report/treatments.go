@@ -230,6 +230,9 @@ func (r *report) treatmentSection(s *section) {
 		effects.add(row...)
 		rehearsed = rehearsed || r.results.Lock.Setup("", arm.Arm).Model.Rehearsed()
 	}
+	if rehearsed {
+		effects.Columns[6].Title = "Cost added if paid"
+	}
 	t.Detail = true
 	s.table(t)
 	s.table(effects)

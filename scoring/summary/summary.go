@@ -124,7 +124,11 @@ func describeCost(study estimate.Study, baseline, arm string) string {
 	}
 	text := fmt.Sprintf(" A trial of %s cost %s against %s", arm, Dollars(costs.Candidate.Mean()), Dollars(costs.Baseline.Mean()))
 	if ratio := study.Ratio("usd", baseline, arm); ratio != nil {
-		text += fmt.Sprintf(", or %s times as much", Number(ratio.Value))
+		if times := Number(ratio.Value); times == "1" {
+			text += ", a ratio of 1"
+		} else {
+			text += fmt.Sprintf(", or %s times as much", times)
+		}
 		if ratio.Interval != nil {
 			text += fmt.Sprintf(" (%s)", Range(ratio.Interval, Number))
 		}
@@ -148,7 +152,7 @@ func describeTrials(study estimate.Study, score string) (lines []string) {
 			left["with no score"]++
 		}
 		if t.HasEnded() && t.Verdict != traces.Clean {
-			flagged[string(t.Verdict)]++
+			flagged[string(t.Verdict)+" in "+t.Arm]++
 		}
 		if cost := tally.Measures["usd"](&t.Trial); cost != nil {
 			dollars, _ := cost.Float64()

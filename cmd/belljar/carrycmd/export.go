@@ -51,6 +51,8 @@ func runExport(cmd *cobra.Command, dir string, formats []string, options exportO
 	options.format = strings.ToLower(options.format)
 	write := exportFormats[options.format]
 	switch {
+	case options.format == "":
+		return fmt.Errorf("--format is missing: choose one of %s", strings.Join(formats, ", "))
 	case write == nil:
 		return fmt.Errorf("--format is %q: choose one of %s", options.format, strings.Join(formats, ", "))
 	case options.out == "":

@@ -80,7 +80,7 @@ func exportPublic(cmd *cobra.Command, run *traces.Run, options exportOptions) er
 	if len(result.Unproved) > 0 {
 		fmt.Fprintln(out, "Scores that rest on withheld text, and are given as recorded:", plain.Line(cli.Abridged(result.Unproved)))
 	}
-	_, err = fmt.Fprintf(out, "Seal: %s\nFrom: %s\n", result.Seal, result.Origin)
+	_, err = fmt.Fprintf(out, "Seal: %s\nCite that seal, and not the original run's, which is %s.\n", result.Seal, result.Origin)
 	cli.Progress(cmd, "Patterns cannot find every secret: read the copy (`belljar view %s`) before you publish it, "+
 		"and add --redact for what they missed.", options.out)
 	return err

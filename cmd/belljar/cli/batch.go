@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/belljar/belljar/gateway/price"
 	"github.com/belljar/belljar/orchestrator/batch"
 	"github.com/belljar/belljar/protocol"
+	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/format"
 )
 
@@ -179,15 +181,30 @@ func (o *BatchOptions) report(cmd *cobra.Command, result *batch.Result) (err err
 		Progress(cmd, "The run is in %s, with the seal %s", o.Out, result.Seal)
 	}
 	if result.Seal != "" && result.Unfinished == 0 && !o.TrialsAreProgress && !WantsJSON(cmd) {
-		Progress(cmd, "Next: `belljar report %s` gives the result, and `belljar view %[1]s` shows each trial.",
-			format.Argv([]string{o.Out}))
+		next := "Next: `belljar report %s` gives the result, and `belljar view %[1]s` shows each trial."
+		if len(o.Only) > 0 && slices.ContainsFunc(result.Trials, func(t traces.Trial) bool { return t.Status == traces.Pending }) {
+			next = "Next: `belljar view %s` shows each trial so far, and `belljar resume %[1]s` runs the pending ones."
+		}
+		Progress(cmd, next, format.Argv([]string{o.Out}))
 	}
 	if result.Stopped != "" {
 		Progress(cmd, "The batch stopped early: %s", result.Stopped)
 	}
 	if err == nil && result.Unfinished > 0 {
-		err = fmt.Errorf("trials left errored, interrupted or pending: %d; %s runs those that can go on",
-			result.Unfinished, cmp.Or(o.GoOnWith, "`belljar resume "+o.Out+"`"))
+		err = fmt.Errorf("of the trials that you asked for, %d did not finish: %s runs those that can go on",
+			result.Unfinished, cmp.Or(o.GoOnWith, "`"+o.resumeCommand()+"`"))
 	}
 	return err
+}
+
+// resumeCommand goes on with the trials that this batch picked. Without its flags, a resume after a pilot would pay for the whole study.
+func (o *BatchOptions) resumeCommand() string {
+	argv := []string{"belljar", "resume", o.Out}
+	if o.Stage != "" {
+		argv = append(argv, "--stage", o.Stage)
+	}
+	if len(o.Only) > 0 {
+		argv = append(argv, "--only", strings.Join(o.Only, ","))
+	}
+	return format.Argv(argv)
 }

@@ -45,7 +45,11 @@ func Arguments(least, most int) cobra.PositionalArgs {
 		if len(args) >= least && (most < 0 || len(args) <= most) {
 			return nil
 		}
-		return fmt.Errorf("wrong number of arguments (%d); usage: %s", len(args), strings.TrimSuffix(cmd.UseLine(), " [flags]"))
+		usage := strings.TrimSuffix(cmd.UseLine(), " [flags]")
+		if len(args) < least {
+			return fmt.Errorf("too few arguments: write `%s`, or see `%s --help`", usage, cmd.CommandPath())
+		}
+		return fmt.Errorf("the argument %q is one too many: write `%s`", args[most], usage)
 	}
 }
 

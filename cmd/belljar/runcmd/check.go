@@ -118,7 +118,7 @@ func (c checkResult) text(frozen *freeze.Frozen) string {
 		lines = append(lines, fmt.Sprintf("not scanned: the base of %s that no lock pins on this machine; add --build",
 			format.Plural(c.UnscannedImages, "image")))
 	}
-	writeSection(&out, "Scan", lines...)
+	writeSection(&out, "Scan of what the agent can see, for answers and instructions", lines...)
 	switch {
 	case c.Lock != nil:
 		writeSection(&out, "Lock", frozen.Protocol.LockPath()+" is up to date: "+*c.Lock)

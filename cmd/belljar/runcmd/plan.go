@@ -181,7 +181,7 @@ func describeCaps(c protocol.Caps) string {
 func describeArms(arms []protocol.ArmSummary) (lines []string) {
 	baseline := arms[slices.IndexFunc(arms, func(arm protocol.ArmSummary) bool { return arm.Baseline })].Arm
 	for _, arm := range arms {
-		lines = append(lines, fmt.Sprintf("%s: %s of its own, protocol_hash %.12s",
+		lines = append(lines, fmt.Sprintf("%s: adds %s to the system prompt (protocol_hash %.12s)",
 			arm.Arm, format.Plural(arm.Words, "word"), arm.ProtocolHash))
 		if arm.SameAs != "" {
 			lines = append(lines, "  has the same set-up as "+arm.SameAs+", so comparing the two is an A/A test")

@@ -100,6 +100,9 @@ func writeReport(cmd *cobra.Command, run *traces.Run, format report.Format, opti
 		format = report.Brief
 	}
 	extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(options.out), "."))
+	if format == "" && extension != "" && reportFormats[extension] == "" {
+		cli.Progress(cmd, "warning: belljar has no format for .%s, so this is plain text: use .html, .md or .json for another", extension)
+	}
 	text, err := report.Render(run, cmp.Or(format, reportFormats[extension], report.Text))
 	if err != nil {
 		return err
