@@ -44,7 +44,7 @@ func (c Change) String() string {
 	case c.From == "":
 		return name + ": added, " + fault.Brief(c.To)
 	case c.To == "":
-		return name + ": removed"
+		return name + ": removed, was " + fault.Brief(c.From)
 	}
 	return fmt.Sprintf("%s: %s → %s", name, fault.Brief(c.From), fault.Brief(c.To))
 }

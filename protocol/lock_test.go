@@ -160,7 +160,7 @@ func TestDriftNamesWhatChanged(t *testing.T) {
 		FileName:      strings.NewReplacer("calls: 16", "calls: 17", "of-the-oracle", "of-another", ", idle: 5m", "").Replace(string(text)),
 		"preamble.md": "Changed.", "corpus/a.go": "package b\n", "corpus/sub/c.go": "",
 	})
-	require.Equal(t, []string{"caps.calls: 16 → 17", "caps.idle: removed",
+	require.Equal(t, []string{"caps.calls: 16 → 17", `caps.idle: removed, was "300s"`,
 		"corpus.tree (corpus): a.go changed, sub/c.go added, sub/b.go removed",
 		"image.files./opt/decoy.md (preamble.md)", "preamble (preamble.md)", "tasks.locks.oracle"}, drift())
 
