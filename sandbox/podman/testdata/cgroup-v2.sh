@@ -79,6 +79,7 @@ as_root() {
 	podman run --rm "${whole[@]}" --entrypoint $supervisor "$image" seal
 	step test $? = 3
 	step podman run --rm "${whole[@]}" --cap-add SYS_RESOURCE --entrypoint $supervisor "$image" seal
+	whole+=(--security-opt no-new-privileges) # as in a pod
 	podman run --detach --name pod "${whole[@]}" --cap-add SYS_RESOURCE --entrypoint $supervisor "$image" seal exec listen
 	sleep 600 | podman exec --interactive pod $supervisor attach >/dev/null &
 	for _ in $(seq 120); do relay=$(pgrep --uid 65533) && break || sleep 1; done
