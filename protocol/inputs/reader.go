@@ -159,8 +159,8 @@ func (r *Reader) Explain(err error, path string) error {
 		return err
 	}
 	if strings.HasPrefix(path, "~/") {
-		return fmt.Errorf("%q does not exist, as ~ does not stand for your home folder here: give the path in full, or from the folder of %s",
-			fault.Brief(path), filepath.Base(r.protocolPath))
+		return fmt.Errorf("%q does not exist, as ~ does not stand for your home folder here: give its full path",
+			fault.Brief(path))
 	}
 	full := r.HostPath(path)
 	var names []string
