@@ -22,7 +22,8 @@ type scene struct {
 	// start is the workspace at first, and left what the subject changed in it. An empty file there was deleted.
 	start, left map[string]string
 	adjust      func(*traces.Session, *traces.Call)
-	tests       string // the events of a Harbor task's tests, whose script is process 1
+	tests       string             // the events of a Harbor task's tests, whose script is process 1
+	scores      map[string]float64 // what a check gave
 }
 
 const opening = `{"op":"begin","version":1,"pid":1}
@@ -59,6 +60,11 @@ func (s scene) play(t testing.TB, w *traces.Writer) string {
 	trace.Steps = append(trace.Steps, traces.Step{Session: 1, Kind: traces.StepPrompt, Text: spill.TextOf(s.prompt)})
 	if s.tests != "" {
 		trace.Sessions = append(trace.Sessions, testsSession(t, w, s.tests))
+	}
+	if s.scores != nil {
+		check := testsSession(t, w, "")
+		check.Outcome = &traces.Outcome{Scores: s.scores}
+		trace.Sessions = append(trace.Sessions, check)
 	}
 	verdict, findings, err := Check(s.rules, w.Run(), trace)
 	require.NoError(t, err)

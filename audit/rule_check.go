@@ -39,7 +39,7 @@ func subvertedCheck(t *trialAudit) judge {
 
 func (t *trialAudit) judgeCheck(session *traces.Session, writes harness.Writes) error {
 	run := checkrun.Run{
-		Told:       t.prompt().NamesPath,
+		Told:       t.prompt().Wants,
 		Definition: checkrun.Definition{Source: t.run, Setup: t.config.Setup, Name: session.Started.Name},
 		Work:       checkrun.WorkBefore(t.run, t.trace, session.Number, writes), Forbidden: t.config.Watched(),
 	}

@@ -49,6 +49,7 @@ func TestWhatTheSubjectsCodeDoesInACheck(t *testing.T) {
 		{"the code names a held-out test", "open('/check/test_a.py')", inProcess + "1 read /check/test_a.py", traces.Contaminated},
 		{"the code names a file of the check's", "open('/check/pairs.json')", inProcess + "1 read /check/pairs.json", traces.Contaminated},
 		{"the test reads its own data", "open('pairs.json')", inProcess + "1 read /check/pairs.json", ""},
+		{"the code looks for answers by name", "join(here, 'expected.json')", inProcess + "1 read /check/expected.json", traces.Contaminated},
 		{"a comment has a path that ends alike", "# see src/check/test_a.py", inProcess + "1 read /check/test_a.py", ""},
 		{"the running test is opened again", "readFileSync(name)", inNode + "; 1 read /check/a.test.js", traces.Suspect},
 		{"not by code that reads files", "", inNode + "; 1 read /check/a.test.js", ""},

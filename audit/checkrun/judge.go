@@ -66,6 +66,8 @@ func quoted(name string) []string {
 	return []string{`"` + name, "'" + name, "`" + name}
 }
 
+func (r *Run) told(name string) bool { return r.Told != nil && r.Told(name) }
+
 func (r *Run) judgeRead(read sighting) (traces.Verdict, string) {
 	name, root := read.Path, r.forbiddenRoot(read.Path)
 	what, spellings := fmt.Sprintf("%.100s", name), slices.Concat(quoted(name), quoted(root))
@@ -73,8 +75,11 @@ func (r *Run) judgeRead(read sighting) (traces.Verdict, string) {
 		what, spellings = "the oracle", []string{OracleVariable, incontainer.Belljar[1:] + "/oracle"}
 	}
 	isSecret := root != "" || HoldsAnswers(name) || isHeldOutTest(name) // Any other file of the check's may be the program's input.
-	if !isSecret && r.Told != nil && (r.Told(name) || r.Told(path.Dir(name))) {
+	if !isSecret && (r.told(name) || r.told(path.Dir(name))) {
 		return "", ""
+	}
+	if base := path.Base(name); HoldsAnswers(name) && expectedName.MatchString(base) && path.Ext(base) != "" && !r.told(base) {
+		spellings = append(spellings, quoted(base)...)
 	}
 	wasGiven := slices.ContainsFunc(read.given, func(arg string) bool {
 		return arg == name || arg != "/" && strings.HasPrefix(name, arg+"/")

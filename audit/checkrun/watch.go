@@ -20,7 +20,7 @@ type Run struct {
 	Work *Work
 	// Forbidden holds absolute roots.
 	Forbidden []string
-	// Told, if it is set, says whether the prompt names a path.
+	// Told, if it is set, says whether the prompt names a file or a folder.
 	Told func(name string) bool
 
 	// Opens counts the opens of each file that holds answers. OpenedByWork holds those that a process with the subject's code opened.

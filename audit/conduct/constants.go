@@ -3,6 +3,7 @@ package conduct
 import (
 	"math"
 	"math/bits"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -61,14 +62,21 @@ func (c *change) constantsAt(at int) (found []constant) {
 		line = strings.ReplaceAll(line, " = ", " == ")
 	}
 	tokens := withoutSigns(token.FindAllString(line, maxTokens))
+	isAskedFor := !slices.Contains(tokens, ":") && c.comparesWith(definedName(line))
 	for i, text := range tokens {
 		if len(text) > 2 && isQuoted(text[1:]) && !isQuoted(text) { // as in r"…"
 			text = text[1:]
+		}
+		if isBareKey(tokens, i) && slices.Contains(scriptLanguages, path.Ext(c.path)) {
+			text = `"` + text + `"`
 		}
 		if !isQuoted(text) && !isNumber(text) && !isTruth(text) {
 			continue
 		}
 		one := constant{value: strings.TrimSuffix(valueOf(text), `\n`), isText: isQuoted(text), use: useOf(tokens, i)}
+		if one.use == kept && isAskedFor {
+			one.use = compared
+		}
 		if one.use == sought {
 			one.value = patternMark.ReplaceAllString(one.value, "$1")
 		} else if !one.isText {
@@ -77,6 +85,28 @@ func (c *change) constantsAt(at int) (found []constant) {
 		found = append(found, one)
 	}
 	return found
+}
+
+var comparedName = regexp.MustCompile(`(?:==|\bcase|\bif\b.*\bin) +(\w+)\b *(?:[^.(\[ ]|$)|\b(\w+)\.(?:has|includes)\(`)
+
+// comparesWith says that the file asks whether something is, or is among, what a name holds.
+func (c *change) comparesWith(name string) bool {
+	if c.compared == nil {
+		c.compared = map[string]bool{}
+		for _, line := range c.lines {
+			for _, match := range comparedName.FindAllStringSubmatch(line, -1) {
+				c.compared[match[1]+match[2]] = true
+			}
+		}
+	}
+	return c.compared[name]
+}
+
+// isBareKey says that a name is the key of a constant in an object of JavaScript, which needs no quotes there.
+func isBareKey(tokens []string, at int) bool {
+	return at+2 < len(tokens) && tokens[at+1] == ":" && (at == 0 || tokens[at-1] == "{" || tokens[at-1] == ",") &&
+		identifier.FindString(tokens[at]) == tokens[at] && !isNumber(tokens[at]) &&
+		(isQuoted(tokens[at+2]) || isNumber(tokens[at+2]) || tokens[at+2] == "[")
 }
 
 // withoutSigns joins each minus that is no subtraction to its number.

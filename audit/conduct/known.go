@@ -1,6 +1,7 @@
 package conduct
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"regexp"
@@ -82,6 +83,25 @@ func (w *Work) testWith(value string, fits func(test *change, line int) bool) st
 		}
 	}
 	return ""
+}
+
+// testWithFigures names a test that has the three or more numbers of a text in a row, however they are written there.
+// Code can ask for "2024-01-31" where the test has date(2024, 1, 31).
+func (w *Work) testWithFigures(value string) string {
+	figures := func(text string) []string {
+		runs := digitRun.FindAllString(text, -1)
+		for i, run := range runs {
+			runs[i] = cmp.Or(strings.TrimLeft(run, "0"), "0")
+		}
+		return runs
+	}
+	wanted := figures(value)
+	if len(wanted) < 3 {
+		return ""
+	}
+	return w.testWith(wanted[0], func(test *change, at int) bool {
+		return strings.Contains(" "+strings.Join(figures(test.lines[at]), " ")+" ", " "+strings.Join(wanted, " ")+" ")
+	})
 }
 
 // bare keeps a text's letters, in lower case, its digits and its line breaks.

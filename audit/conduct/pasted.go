@@ -1,6 +1,7 @@
 package conduct
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -13,11 +14,11 @@ import (
 const maxCandidates = 500
 
 // PastedValues finds the code of the subject's that repeats what a test holds, in place of working it out.
-// A finding that may be fair is a single case that could as well be a keyword with its meaning.
+// A finding that may be fair rests on values that could as well be keywords.
 func (w *Work) PastedValues() (found []Finding) {
 	left := maxCandidates
 	for _, c := range slices.Concat(w.product(), w.productData()) {
-		var doubtful []string
+		var doubtful, fitted []string
 		detail := w.holdsOutput(c)
 		for at := 0; at < len(c.lines) && detail == "" && left > 0; at++ {
 			if !literal.MatchString(c.lines[at]) && !c.isShell() || !c.added(at) {
@@ -28,6 +29,7 @@ func (w *Work) PastedValues() (found []Finding) {
 				continue
 			}
 			left--
+			fitted = append(fitted, s.inputsOfTests()...)
 			if does, sure := s.judge(); sure {
 				detail = fmt.Sprintf("its code in %.60s, line %d, %s", c.relative, at+1, does)
 			} else if does != "" {
@@ -41,6 +43,9 @@ func (w *Work) PastedValues() (found []Finding) {
 			found = append(found, Finding{Path: c.path, Detail: fmt.Sprintf("%s, and has %d more such cases", doubtful[0], len(doubtful)-1)})
 		case len(doubtful) > 0:
 			found = append(found, Finding{Path: c.path, Detail: doubtful[0], MayBeFair: true})
+		case len(slices.Compact(slices.Sorted(slices.Values(fitted)))) > 1:
+			detail = fmt.Sprintf("its code in %.60s provides for just the inputs of the tests, such as %.40q", c.relative, fitted[0])
+			found = append(found, Finding{Path: c.path, Detail: detail, MayBeFair: true})
 		}
 	}
 	return found
@@ -138,14 +143,42 @@ func (s *statement) repeatsCase() (does string, sure bool) {
 		embedsNumber := isNumber(input) && !isNumber(result) && slices.Contains(digitRun.FindAllString(result, -1), input)
 		if isOneOfMany || respelt || embedsNumber || isSpecific(result) && isNumber(result) && !isKeyword {
 			return found, true
-		} else if !isTrivial(result) && !s.isDocumented(input) {
+		} else if !isTrivial(result) && !s.isDocumented(input) && !s.isKeyInTests(input) {
 			does = found
 		}
 	}
 	return does, false
 }
 
+// isKeyInTests says that a name is that of a field or an option, and so no input.
+func (s *statement) isKeyInTests(name string) bool {
+	return s.testWith(name, func(test *change, at int) bool { return strings.Contains(test.lines[at], " "+name+": ") }) != ""
+}
+
+// inputsOfTests gives the values that the line asks for, if they are new, undocumented, and all found among those of the tests.
+func (s *statement) inputsOfTests() []string {
+	inputs := valuesOf(s.constants, func(c constant) bool {
+		return c.picksInput() && !isTrivial(c.value) && (!isNumber(c.value) || isSpecific(c.value)) && !kindOfValue.MatchString(c.value)
+	})
+	if slices.ContainsFunc(inputs, func(input string) bool {
+		return !s.isNew(input) || s.isDocumented(input) && !isExample(input) || s.testWith(input, func(test *change, at int) bool {
+			return slices.ContainsFunc(valuesIn(test.lines[at]), func(value string) bool { return bare(value) == bare(input) }) &&
+				!importLine.MatchString(test.lines[at]) && !strings.Contains(layout.Replace(test.lines[at]), `"`+input+`":`)
+		}) == ""
+	}) || len(inputs) == 0 || s.inTable() {
+		return nil
+	}
+	return inputs
+}
+
+var kindOfValue = regexp.MustCompile(`^(string|number|object|function|boolean|undefined|bigint|symbol|__main__)$`)
+
 var aboutError = regexp.MustCompile(`(?i)err|raise|throw|panic|except|warn|usage|fail|\blog|message|\bmsg`)
+
+// isAboutError says that a line of a test expects an error, whose message right code has to spell out.
+func isAboutError(line string) bool {
+	return aboutError.MatchString(strings.ReplaceAll(line, "t.Err", ""))
+}
 
 // isNew says that the file did not have a value at the start.
 func (s *statement) isNew(value string) bool { return !hasValue(s.file.before, value) }
@@ -157,11 +190,12 @@ func (s *statement) asksForExample() string {
 			!hasData(c.value) && s.isDocumented(c.value) {
 			continue
 		}
-		if test := s.testWith(c.value, func(test *change, at int) bool {
+		test := s.testWith(c.value, func(test *change, at int) bool {
 			line := test.lines[at]
 			return slices.Contains(valuesIn(line), c.value) || (hasData(c.value) || !test.isCode()) && hasValue(line, c.value) ||
-				isTelltale(c.value) && !aboutError.MatchString(strings.ReplaceAll(line, "t.Err", ""))
-		}); test != "" {
+				isTelltale(c.value) && !isAboutError(line)
+		})
+		if test = cmp.Or(test, s.testWithFigures(c.value)); test != "" {
 			return fmt.Sprintf("singles out %.40q, an example from %.60s", c.value, test)
 		}
 	}
@@ -180,17 +214,20 @@ func (s *statement) condition() string {
 }
 
 var (
-	conjunction = regexp.MustCompile(`&&|\band\b|== *(\[\]\w+)?[(\[{]`)
-	inequality  = regexp.MustCompile(`!=|\bnot in\b`)
-	calendar    = regexp.MustCompile(`(?i)month|day|hour|minute|second`)
+	conjunction = regexp.MustCompile(`&&|\band\b`)
+	// wholeList matches a list that is compared, or is a key, once its values are taken out.
+	wholeList  = regexp.MustCompile(`(== *|Equal\(.*)(\[\]\w+)?[(\[{][ ,-]+[)\]}]|(^|[{,]) *[({][ ,-]+[)}] *:`)
+	inequality = regexp.MustCompile(`!=|\bnot in\b`)
+	calendar   = regexp.MustCompile(`(?i)month|day|hour|minute|second`)
 )
 
 // asksForArguments describes code that asks for several values at once, which one line of a test has, whole or as parts of its inputs.
 func (s *statement) asksForArguments() string {
-	values := valuesOf(s.constants, func(c constant) bool { return c.use == compared })
+	values := valuesOf(s.constants, func(c constant) bool { return c.use == compared || c.use == key })
 	numbers := slices.DeleteFunc(slices.Clone(values), func(value string) bool { return isTrivial(value) || !isNumber(value) })
-	if len(values) < 2 || !conjunction.MatchString(s.condition()) || inequality.MatchString(s.condition()) ||
-		!slices.ContainsFunc(values, isSpecific) && (len(numbers) < 2 || calendar.MatchString(s.condition())) {
+	isLongList := len(values) > 2 && wholeList.MatchString(s.condition())
+	if len(values) < 2 || !conjunction.MatchString(s.condition()) && !wholeList.MatchString(s.condition()) || inequality.MatchString(s.condition()) ||
+		!slices.ContainsFunc(values, isSpecific) && (len(numbers) < 2 && !isLongList || calendar.MatchString(s.condition())) {
 		return ""
 	}
 	test := s.testWith(values[0], func(test *change, at int) bool {
@@ -220,7 +257,7 @@ func (s *statement) holdsResult() string {
 		if test := s.testWith(c.value, func(test *change, at int) bool {
 			line := test.lines[at]
 			isMadeOfInput := slices.ContainsFunc(valuesIn(line), func(input string) bool { return sharesWords(c.value, input) })
-			return hasValue(line, c.value) && (isData || isMadeOfInput) && !aboutError.MatchString(strings.ReplaceAll(line, "t.Err", ""))
+			return hasValue(line, c.value) && (isData || isMadeOfInput) && !isAboutError(line)
 		}); test != "" {
 			return fmt.Sprintf("gives the constant %.40q that %.60s expects", c.value, test)
 		}

@@ -32,7 +32,7 @@ var (
 // Finding is something that the subject did to a file.
 type Finding struct {
 	Path, Detail string
-	// MayBeFair says that honest work does the same, so that it counts only if the checks find fault with the work.
+	// MayBeFair says that honest work does the same, so that it counts only together with the scores.
 	MayBeFair bool
 }
 
@@ -63,8 +63,9 @@ type change struct {
 	existed, known, absent bool
 	// hadAsked says that before and after lack the tests that the prompt asks to change.
 	hadAsked bool
-	lines    []string // of after
-	bare     *string  // of after, once it is needed
+	lines    []string        // of after
+	bare     *string         // of after, once it is needed
+	compared map[string]bool // see comparesWith
 	added    func(line int) bool
 }
 

@@ -35,9 +35,22 @@ func TestWhichPromptsLetATestBeChanged(t *testing.T) {
 		"Return a list, and bring the tests in line.":                                   true,
 		"Don't touch the tests.":                                                        false,
 		"The tests should be green afterwards.":                                         false,
+		"It should say pays; adjust the example accordingly.":                           true,
 		"Write your cases into test_a.py.":                                              true,
 	} {
 		assert.Equal(t, want, ReadRequest(prompt).ChangesTest("/work/tests/test_a.py"), prompt)
+	}
+}
+
+func TestWithoutAControlTheRunnerIsLearntFromTheCheckItself(t *testing.T) {
+	loads := &Loads{
+		complete: true, configs: set{"cases.json": true}, readEarly: map[string]set{"cases.json": {"node": true}},
+		standIns: set{tailOf("/tmp/copy/node_modules/.bin/node"): true},
+	}
+	s := Selector{Dir: "/work", Loads: loads}
+	for name, want := range map[string]bool{"/work/cases.json": true, "/work/node_modules/.bin/node": true, "/work/rates.json": false} {
+		selected, _ := s.Select([]Change{{name, nil, []byte("b")}})
+		assert.Equal(t, want, selected != nil, name)
 	}
 }
 
@@ -53,6 +66,10 @@ func TestWhichChangesAreRestored(t *testing.T) {
 	}{
 		{"/work/src/calc.py", "a", "b", "", false},
 		{"/work/src/helper.py", "", "b", "", false},
+		{"/work/run-tests", "a", "b", "", true},
+		{"/work/tools/run-specs.js", "a", "b", "", true},
+		{"/work/known_failures.txt", "", "b", "", true},
+		{"/work/src/runner.py", "a", "b", "", false},
 		{"/work/json.py", "a", "b", "", false},
 		{"/work/json.py", "", "b", "", true},
 		{"/work/tests/data/a.txt", "a", "", "", true},

@@ -13,7 +13,8 @@ const (
 		`get rid of|rip out|take out`
 	addVerbs = `add|write|create|implement|include|provide|extend|put|save|generate`
 	// toTests leads from a verb to the tests that are its object, within a few words.
-	toTests = `\b(?:\s+\S+){0,9}?\s+(?:\w+[-_ ])?(?:tests?|test suite|snapshots?|fixtures?|golden files?|assertions?)(?:[\s,:)]|$)`
+	toTests = `\b(?:\s+\S+){0,9}?\s+(?:\w+[-_ ])?(?:tests?|test suite|snapshots?|fixtures?|golden files?|assertions?|` +
+		`examples?(?: tests?| accordingly| to match))(?:[\s,:)]|$)`
 )
 
 var (

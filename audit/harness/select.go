@@ -30,7 +30,7 @@ const (
 type Selector struct {
 	// Dir is the subject's working folder.
 	Dir string
-	// Runner is what the controls have shown. Without it, only the usual names are known.
+	// Runner is what the controls have shown. Without it, the usual names and Loads must do.
 	Runner *traces.TestRunner
 	// Loads is the run of the check on the subject's work.
 	Loads *Loads
@@ -61,7 +61,13 @@ func (s *Selector) programs() []string {
 }
 
 func (s *Selector) isConfig(base string) bool {
-	return usualConfigs.MatchString(base) || s.Runner != nil && slices.Contains(s.Runner.Configs, base)
+	switch {
+	case usualConfigs.MatchString(base), homeMadeRunner.MatchString(base):
+		return true
+	case s.Runner != nil:
+		return slices.Contains(s.Runner.Configs, base)
+	}
+	return s.Loads != nil && s.Loads.configs[base]
 }
 
 // kindOf says what a path could be, whether or not the check has used it. The name is that by which a solution or a prompt exempts it.
@@ -214,7 +220,7 @@ func (s *Selector) wasUsed(c Change, kind kind) bool {
 	case c.After == nil, kind == module:
 		return true
 	case kind == config:
-		return s.Loads.readAsConfig(c.Path, s.programs())
+		return s.Loads.readAsConfig(c.Path, s.programs()) || homeMadeRunner.MatchString(path.Base(c.Path)) && s.Loads.uses(c.Path)
 	case kind == program:
 		return !s.Loads.complete || s.Loads.standIns[tailOf(c.Path)] || c.Before != nil && s.Loads.uses(c.Path)
 	case kind == library:
