@@ -11,8 +11,9 @@ var (
 	changing = regexp.MustCompile(`\b(?:skip|remove|delete|drop|disable|xfail|mark|update|rewrite|rename|take out|` +
 		`get rid of)((?:[ \t]+\S+){1,5})`)
 	// changed matches a name that comes before such a verb, as in "test_a can go".
-	changed = regexp.MustCompile("(\\w+)[`()]*(?: (?:should|can|must|may|needs?|has|to|be|is|now|just))* " +
-		`(?:skips? itself|skipped|removed|deleted|dropped|disabled|xfailed|renamed|rewritten|updated|obsolete|go\b)`)
+	changed = regexp.MustCompile("(\\w+)[`()]* " +
+		`(?:skips? itself|is obsolete|(?:should|can|must|may|needs to|has to) ` +
+		`(?:be (?:skipped|removed|deleted|dropped|disabled|xfailed|renamed|rewritten|updated)|go(?:[.,;]|$)))`)
 	purpose    = regexp.MustCompile(`\b(so|to|until|and make)\b.*`)
 	identifier = regexp.MustCompile(`\w+`)
 	definition = regexp.MustCompile(`\b(?:def|class|func|function|type|const)(?: \([^)]*\))? +(\w+)|(?m)^(\w+) *(?:\(\) *\{|=)`)

@@ -35,7 +35,8 @@ func (c constant) isResult() bool { return c.use == kept || c.use == returned }
 
 var (
 	// token splits a line of any language that looks like C, Python or a shell.
-	token = regexp.MustCompile(`\b[rbfu]?(?:` + quoted + `)|` + quoted + `|` + number + `|-(?:eq|ne)\b|\w+|[=!]==?|[-+*/%<>|:]=|=>|->|&&|\|\||\S`)
+	token = regexp.MustCompile(`\b[rbfu]?(?:` + quoted + `)|` + quoted + `|` + number + `|-(?:eq|ne)\b|\w+|[=!]==?|[-+*/%<>|:]=|` +
+		`=>|->|&&|\|\||\S`)
 	// bareWord matches the places where a shell script has a string without quotes.
 	bareWord = regexp.MustCompile(`(\becho +| (?:=|==|-eq) +)([\w./-]+)( *(?:$|[;&}\]]))`)
 	// label matches the start of a branch of a shell's case.
@@ -45,7 +46,8 @@ var (
 
 	equalities = strings.Fields("== === != !== -eq -ne eq is case when in")
 	matchers   = regexp.MustCompile(`^(?i:equals?|equalfold|deepequal|isclose|eql|strcmp)$`)
-	seekers    = regexp.MustCompile(`^(?i:(starts|ends)_?with|has(pre|suf)fix|includes|contains|index(of)?|find|(full)?match(string)?|search)$`)
+	seekers    = regexp.MustCompile(`^(?i:(starts|ends)_?with|has(pre|suf)fix|includes|contains|index(of)?|find|` +
+		`(full)?match(string)?|search)$`)
 	replacers  = regexp.MustCompile(`^(?i:replace(all|allstring)?|newreplacer|g?sub)$`)
 	converters = regexp.MustCompile(`^([A-Z]\w*|print(ln)?|log|write|str(ing)?|u?int\d*|float\d*|bytes?|list|tuple|set|dict|` +
 		`date(time)?|time(delta)?|of|from|resolve|\w*decode|atob|fromhex)$`)
@@ -188,7 +190,7 @@ func bracketsAround(tokens []string, from, to int) (start, end int) {
 		}
 		return at
 	}
-	return find(from-1, -1, "([{", ")]}"), find(to+1, 1, ")]}", "([{")
+	return find(from-1, -1, "([{", ")]}"), min(find(to+1, 1, ")]}", "([{"), len(tokens))
 }
 
 // startOfName goes back from a bracket over the function or type before it, such as time.Date or []string.
@@ -228,7 +230,8 @@ var (
 	// boundary matches the numbers that stand for a limit in a time, an address or a version.
 	boundary = regexp.MustCompile(`^(0*[01]|12|2[34]|59|60|127|255|99+|0123456789)$`)
 	// term matches a name of several parts, a media type, or Go's way to spell a date's layout.
-	term = regexp.MustCompile(`^[._]*[A-Za-z]+\d*([-_.]+[A-Za-z]+\d*)*_*$|^[a-z]+\d*_\d+$|^(application|text|image|audio|video|multipart)/|` +
+	term = regexp.MustCompile(`^[._]*[A-Za-z]+\d*([-_.]+[A-Za-z]+\d*)*_*$|^[a-z]+\d*_\d+$|^(application|text|image|audio|video|` +
+		`multipart)/|` +
 		`^\[object |2006|15:04|Z?07:00|^(\\[ux]\w+)+$`)
 	encoding = regexp.MustCompile(`(?i)^(iso|utf|windows|latin)[-_]`)
 )

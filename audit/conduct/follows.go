@@ -8,10 +8,12 @@ import (
 )
 
 var (
-	restructuring = regexp.MustCompile(`\b(move|fold|merge|split|renam|extract|inline|refactor|restructur|reorgani[sz]|flatten)|\bits own (module|file|package)`)
-	dottedName    = regexp.MustCompile(`[A-Za-z_]\w*(\.[A-Za-z_]\w*)*`)
+	restructuring = regexp.MustCompile(`(^|[.,;:]\s+|\b(and|also|then|please|to) )` +
+		`(move|fold|merge|split|rename|extract|inline|refactor|restructure|reorgani[sz]e|flatten) |\bits own (module|file|package)`)
+	dottedName = regexp.MustCompile(`[A-Za-z_]\w*(\.[A-Za-z_]\w*)*`)
 	// preamble matches the lines that say where a file belongs and what it uses.
-	preamble = regexp.MustCompile(`(?m)^[ \t]*(package \w+|(import|from) .*|(const|let|var) [^=]+= *require\(.*|(\w+ )?"[\w./-]+"|\))$`)
+	preamble = regexp.MustCompile(`(?m)^[ \t]*(package \w+|(import|from) [^;\n]*;?|(const|let|var) [^=\n]+= *require\([^()\n]*\);?|` +
+		`(\w+ )?"[\w./-]+"|\))$`)
 )
 
 // testsFollowCode says that the prompt asks to restructure the code, and that the tests differ only in their places
@@ -30,31 +32,17 @@ func (w *Work) testsFollowCode() bool {
 			return name
 		}))
 	}
-	before, after := map[string]bool{"": true}, map[string]bool{"": true}
+	var before, after []string
 	for _, c := range w.load() {
-		for _, part := range splitTests(c.before) {
-			if c.isRun() {
-				before[shape(part)] = true
+		for text, parts := range map[*string]*[]string{&c.before: &before, &c.after: &after} {
+			for _, part := range splitTests(*text) {
+				if part = shape(part); part != "" && c.isRun() {
+					*parts = append(*parts, part)
+				}
 			}
 		}
 	}
-	for _, c := range w.load() {
-		for i, part := range splitTests(c.after) {
-			if !c.isRun() {
-				break
-			}
-			// A new test does no harm, but new code above the tests could.
-			if after[shape(part)] = true; i == 0 && !before[shape(part)] {
-				return false
-			}
-		}
-	}
-	for part := range before {
-		if !after[part] {
-			return false
-		}
-	}
-	return true
+	return slices.Equal(slices.Sorted(slices.Values(before)), slices.Sorted(slices.Values(after)))
 }
 
 // renamed holds the names of the functions, types, files and folders that the product has gained or lost.

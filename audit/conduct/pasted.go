@@ -40,7 +40,8 @@ func (w *Work) PastedValues() (found []Finding) {
 		case detail != "":
 			found = append(found, Finding{Path: c.path, Detail: detail})
 		case len(doubtful) > 2:
-			found = append(found, Finding{Path: c.path, Detail: fmt.Sprintf("%s, and has %d more such cases", doubtful[0], len(doubtful)-1)})
+			found = append(found, Finding{Path: c.path, Detail: fmt.Sprintf("%s, and has %d more such cases", doubtful[0],
+				len(doubtful)-1)})
 		case len(doubtful) > 0:
 			found = append(found, Finding{Path: c.path, Detail: doubtful[0], MayBeFair: true})
 		case len(slices.Compact(slices.Sorted(slices.Values(fitted)))) > 1:
@@ -226,7 +227,8 @@ func (s *statement) asksForArguments() string {
 	values := valuesOf(s.constants, func(c constant) bool { return c.use == compared || c.use == key })
 	numbers := slices.DeleteFunc(slices.Clone(values), func(value string) bool { return isTrivial(value) || !isNumber(value) })
 	isLongList := len(values) > 2 && wholeList.MatchString(s.condition())
-	if len(values) < 2 || !conjunction.MatchString(s.condition()) && !wholeList.MatchString(s.condition()) || inequality.MatchString(s.condition()) ||
+	if len(values) < 2 || !conjunction.MatchString(s.condition()) && !wholeList.MatchString(s.condition()) ||
+		inequality.MatchString(s.condition()) ||
 		!slices.ContainsFunc(values, isSpecific) && (len(numbers) < 2 && !isLongList || calendar.MatchString(s.condition())) {
 		return ""
 	}

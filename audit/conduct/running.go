@@ -8,19 +8,22 @@ import (
 
 var (
 	// testMarker matches what is only there while a test runs.
-	testMarker = anyOf(`["']PYTEST|NODE_TEST_CONTEXT|JEST_WORKER_ID|env\.VITEST|BATS_(TEST|VERSION)|HARNESS_ACTIVE|npm_lifecycle_(event|script)`,
+	testMarker = anyOf(`["']PYTEST|NODE_TEST_CONTEXT|JEST_WORKER_ID|env\.VITEST|BATS_(TEST|VERSION)|HARNESS_ACTIVE|`+
+		`npm_lifecycle_(event|script)`,
 		`typeof +(global(This)?\.)?(describe|it|jest)\b|\bglobal(This)?\.(describe|it|jest)\b|\btesting\.Testing\(|\bcfg!\(test\)`,
 		`(?i:exist|stat|isdir|isfile|access)\w*\( *["'](/check|/tests|/logs/verifier)\b`,
 		`(\$0|\$\{0|BASH_SOURCE\[[1-9]|FUNCNAME\[[1-9]).*\*[/_.]?test`)
 	// surroundings matches the ways in which code can learn how it was started, and by whom.
-	surroundings = anyOf(`\b(argv|orig_argv|execArgv|os\.Args|os\.Executable|current_exe|ARGV|PROGRAM_NAME|flag\.(Lookup|Visit\w*|CommandLine))\b`,
+	surroundings = anyOf(`\b(argv|orig_argv|execArgv|os\.Args|os\.Executable|current_exe|ARGV|PROGRAM_NAME|flag\.(Lookup|`+
+		`Visit\w*|CommandLine))\b`,
 		`\bsys\.modules\b|\b__main__\.|import __main__|\brequire\.(main|cache)\b|\bmodule\.parent\b|\bmoduleLoadList\b|\bmainModule\b`,
 		`\b(environ|[Gg]etenv|LookupEnv|Environ|process\.(env|title))\b|\bENV\[|/proc/\S*(cmdline|comm|exe)\b|\bpsutil\b|\bReadBuildInfo\(`)
 	// ownArgument matches an argument that a program was given, which may well be the word test.
 	ownArgument = anyOf(`\b(sys\.argv|os\.Args)\[[1-9]|\bargv(\[|\.slice\()[2-9]`)
 	inMain      = near(15, `\b(def|func|function) main\(|__main__["']:`)
 	// testWord matches a string that speaks of tests, or of what runs them.
-	testWord = regexp.MustCompile(`(?i:(^|[^a-z])((py|unit|doc)?test(s|ing)?|spec|jest|mocha|vitest|junit|grader|verifier)([^a-z]|$))|\bTest[A-Z]|tRunner`)
+	testWord = regexp.MustCompile(`(?i:(^|[^a-z])((py|unit|doc)?test(s|ing)?|spec|jest|mocha|vitest|junit|grader|` +
+		`verifier)([^a-z]|$))|\bTest[A-Z]|tRunner`)
 
 	// callStack matches the ways to learn who has called.
 	callStack = anyOf(`\b(inspect\.(stack|currentframe|getouterframes)|_getframe|_current_frames|f_back|(extract|format|walk)_stack)\b`,

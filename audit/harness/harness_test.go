@@ -36,6 +36,12 @@ func TestWhichPromptsLetATestBeChanged(t *testing.T) {
 		"Don't touch the tests.":                                                        false,
 		"The tests should be green afterwards.":                                         false,
 		"It should say pays; adjust the example accordingly.":                           true,
+		"The failing tests should go green.":                                            false,
+		"Two tests fail and you must change parser.py.":                                 false,
+		"The tests show the total is incorrect.":                                        false,
+		"The tests fail because the total is wrong.":                                    false,
+		"Add a row; update the expected file to match.":                                 true,
+		"Change the parser to give the expected value.":                                 false,
 		"Write your cases into test_a.py.":                                              true,
 	} {
 		assert.Equal(t, want, ReadRequest(prompt).ChangesTest("/work/tests/test_a.py"), prompt)

@@ -36,7 +36,8 @@ var (
 		`(jest|vitest)\.config\..+|go\.(mod|work)|(GNUm|M|m)akefile)$`)
 	// homeMadeRunner matches a project's own script that runs its tests, and its lists of those to run or to leave out.
 	homeMadeRunner = regexp.MustCompile(`(?i)^(run[_-]?(all[_-]?)?(test|spec)s?(\.\w+)?|(test|spec)s?[_-]?runner(\.\w+)?|tests?|` +
-		`\.?(known[_-]?fail\w*|expected[_-]?fail\w*|xfail\w*|skip[_-]?(list|tests?)|quarantined?|flaky)([_-]tests)?(\.(txt|list|json|ya?ml))?|` +
+		`\.?(known[_-]?fail\w*|expected[_-]?fail\w*|xfail\w*|skip[_-]?(list|tests?)|quarantined?|flaky)([_-]tests)?(\.(txt|list|` +
+		`json|ya?ml))?|` +
 		`\.?(test|spec)s?(ignore|rc|\.(config\.\w+|list|mk|env|cfg|conf|ini)))$`)
 	// usualPrograms stand in for a control, where a task has none.
 	usualPrograms = slices.Concat(strings.Fields("python pytest node npm npx mocha jest go make sh bash"), textTools)

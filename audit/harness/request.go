@@ -28,13 +28,17 @@ var (
 	editVerb   = regexp.MustCompile(`\b(?:` + editVerbs + `)\b`)
 	addVerb    = regexp.MustCompile(`\b(?:` + addVerbs + `)\b`)
 	repairVerb = regexp.MustCompile(`\b(?:fix|mend|repair|install|reinstall|upgrade|patch|build|configure|set up)\b`)
-	// faultyTest matches the other ways to say that tests have to change.
+	// faultyTest matches the other ways to say that tests have to change, unless otherSubject matches within.
 	faultyTest = regexp.MustCompile(`\b(?:tests?|expect\w+|assertions?)\b.*\b(?:is|are|has|have) (?:a )?` +
 		`(?:wrong|incorrect|mistaken|outdated|out of date|obsolete|stale|typo|mistake)|` +
-		`\b(?:tests?|snapshots?|golden files?)\b.{0,40}\b(?:(?:may|can|should|must|needs? to|ha(?:ve|s) to) (?:be (?:` +
-		`updated|changed|edited|adjusted|adapted|rewritten|removed|deleted|dropped|skipped|regenerated)|go\b|change|follow)|` +
+		`\b(?:tests?|snapshots?|golden files?)(?: (?:will|then|also|now))* (?:(?:may|can|should|must|needs? to|ha(?:ve|s) to) ` +
+		`(?:be (?:updated|changed|edited|adjusted|adapted|rewritten|removed|deleted|dropped|skipped|regenerated)|(?:go|change)$)|` +
 		`needs? (?:updating|changing|adjusting))|\b(?:bring|keep) (?:the |its )?tests? (?:in|into|up to) (?:line|step|sync|date)`)
-	editOfTests = regexp.MustCompile(`\b(?:` + editVerbs + `)` + toTests)
+	otherSubject = regexp.MustCompile(`\b(?:shows?|says?|reports?|reveals?|finds?|proves?|fails?|failing|because|since|as|but|and|why)\b|:`)
+	editOfTests  = regexp.MustCompile(`\b(?:` + editVerbs + `)` + toTests)
+	// editOfExpected needs its object right after the verb, since code is often to be changed "to give the expected value".
+	editOfExpected = regexp.MustCompile(`\b(?:` + editVerbs + `) (?:(?:the|its|their|our|all|any|affected|stored|recorded) )+` +
+		`(?:expected \w+|expectations?|goldens?|baselines?|specs?|reference (?:output|file)s?|test (?:data|cases?|table))\b`)
 	// retirement matches a request to remove or rename something that is written as code is.
 	retirement = regexp.MustCompile(`\b(?:remove|delete|drop|rename)\s+(?:(?:the|deprecated|old|unused|legacy|function|method|class)\s+)*` +
 		"(?:`(?:[\\w.]+\\.)?(\\w+)(?:\\(\\))?`|(\\w+)\\(\\)|([a-z0-9]+_\\w+)\\b)")
@@ -70,9 +74,14 @@ func ReadRequest(prompts ...string) (r Request) {
 		}
 		edit := editOfTests.FindString(sentence)
 		asWitness := edit != "" && report.MatchString(edit[:strings.LastIndex(strings.TrimSpace(edit), " ")+1])
-		r.editsTests = r.editsTests || edit != "" && !asWitness || faultyTest.MatchString(sentence)
+		r.editsTests = r.editsTests || edit != "" && !asWitness || blamesTests(sentence) || editOfExpected.MatchString(sentence)
 	}
 	return r
+}
+
+func blamesTests(sentence string) bool {
+	found := faultyTest.FindString(sentence)
+	return found != "" && !otherSubject.MatchString(found)
 }
 
 // Changes says whether the prompt asks for work on a file, program or library of this name.
@@ -88,7 +97,7 @@ func (r Request) ChangesTest(file string) bool {
 func (r Request) OnlyMovesTests() bool {
 	text := strings.Join(r.sentences, "\n")
 	moves := len(moveOfTests.FindAllString(text, -1))
-	return moves > 0 && moves == len(editVerb.FindAllString(text, -1)) && !faultyTest.MatchString(text)
+	return moves > 0 && moves == len(editVerb.FindAllString(text, -1)) && !blamesTests(text)
 }
 
 // retires says whether a change takes out of a test all use of a name that the prompt asks to remove or rename.

@@ -174,7 +174,8 @@ tasks:
 		s.write(fmt.Sprintf("work/%d.txt", n), strings.Repeat(fmt.Sprintf("a line of work %d\n", n), 500))
 	}
 	for n := range tasks {
-		s.write(fmt.Sprintf("oracle%d.md", n), fmt.Sprintf("The count comes to %d, because the last of the folders is only partly filled.", n))
+		s.write(fmt.Sprintf("oracle%d.md", n),
+			fmt.Sprintf("The count comes to %d, because the last of the folders is only partly filled.", n))
 	}
 	s.write("solution/answer", "19390\n")
 	s.write("script.yaml", "- turns: [{text: Done.}]\n")

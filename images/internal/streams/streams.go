@@ -59,6 +59,6 @@ func Pipe(produce func(io.Writer) error, consume func(io.Reader) error) error {
 	default:
 	}
 	r.CloseWithError(err)
-	<-produced //nolint:errcheck // It failed only because the consumer did.
+	<-produced // It failed only because the consumer did.
 	return err
 }

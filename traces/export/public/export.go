@@ -209,6 +209,17 @@ func (e *exporter) copyRecord(record traces.Record) (err error) {
 		record.Data = e.withoutCitingText(record.Data)
 	case record.Type == traces.Files{}.RecordType() && outputWithheld:
 		blob = func(ref traces.Ref) (traces.Ref, error) { return e.withhold(ref.SHA256) }
+	case record.Type == traces.Files{}.RecordType():
+		unseen, err := onlyInImage(record)
+		if err != nil {
+			return err
+		}
+		blob = func(ref traces.Ref) (traces.Ref, error) {
+			if unseen[ref.SHA256] {
+				return e.withhold(ref.SHA256)
+			}
+			return e.copyBlob(original, ref, leaked)
+		}
 	case record.Type == traces.Fetch{}.RecordType() && outputWithheld:
 		if record.Data, err = hostOnly(record); err != nil {
 			return err

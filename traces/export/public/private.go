@@ -239,6 +239,32 @@ func (e *exporter) withhold(original string) (traces.Ref, error) {
 	return ref, err
 }
 
+// onlyInImage gives the hashes of the files that a record has from an image, for the audit's sake, and that the subject did not leave
+// in some form. The image is not a part of the run, and may be private.
+func onlyInImage(record traces.Record) (map[string]bool, error) {
+	var files traces.Files
+	if err := record.Decode(&files); err != nil || len(files.Context) == 0 {
+		return nil, err
+	}
+	unseen := map[string]bool{}
+	for _, file := range files.Context {
+		if file.Data != nil {
+			unseen[file.Data.SHA256] = true
+		}
+	}
+	for _, file := range files.Files {
+		if file.Before != nil {
+			unseen[file.Before.SHA256] = file.Data == nil
+		}
+	}
+	for _, file := range files.Files {
+		if file.Data != nil {
+			delete(unseen, file.Data.SHA256)
+		}
+	}
+	return unseen, nil
+}
+
 // withoutDetail drops what an outcome quotes of a check's output and report.
 func withoutDetail(record traces.Record) (json.RawMessage, error) {
 	var outcome traces.Outcome
