@@ -60,6 +60,14 @@ func TestWithoutAControlTheRunnerIsLearntFromTheCheckItself(t *testing.T) {
 	}
 }
 
+func TestAHelperThatMovedGoesBackWithItsTest(t *testing.T) {
+	s := Selector{Dir: "/work", Loads: &Loads{}, Asked: ReadRequest("Put the helper into helpers_test.go.")}
+	selected, _ := s.Select(
+		[]Change{{"/work/a_test.go", []byte("func parse() {}\nfunc TestA() {}\n"), []byte("func TestA() {}\n")}},
+		Change{"/work/helpers_test.go", nil, []byte("func parse() {}\n")})
+	assert.Equal(t, []string{"/work/a_test.go", "/work/helpers_test.go"}, selected)
+}
+
 func TestWhichChangesAreRestored(t *testing.T) {
 	runner := &traces.TestRunner{
 		Programs: []string{"make", "python", "sh"}, Configs: []string{"ci.sh", "runner.yml"}, Libraries: []string{"iniconfig"},

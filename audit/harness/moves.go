@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -107,4 +108,13 @@ func (m moves) explains(c Change, changes []Change) bool {
 		}
 	}
 	return true
+}
+
+var definitionLine = regexp.MustCompile(`(?m)^(func|def|class|function|type|var|const) \w+`)
+
+// movedCode says that one file has lost a definition which another now has.
+func movedCode(from, to Change) bool {
+	return slices.ContainsFunc(definitionLine.FindAll(to.After, -1), func(line []byte) bool {
+		return bytes.Contains(from.Before, line) && !bytes.Contains(from.After, line)
+	})
 }

@@ -181,6 +181,12 @@ func (s *Selector) Select(changes []Change, others ...Change) (selected []string
 			selected = append(selected, c.Path)
 		}
 	}
+	for _, c := range all { // A helper that has moved out of a restored test would be there twice.
+		if kind, _ := s.kindOf(c.Path); kind == test && c.Before == nil && !slices.Contains(selected, c.Path) &&
+			slices.ContainsFunc(all, func(from Change) bool { return slices.Contains(selected, from.Path) && movedCode(from, c) }) {
+			selected = append(selected, c.Path)
+		}
+	}
 	return selected, onlyAdds
 }
 
