@@ -141,6 +141,7 @@ var forcedExamples = labelled("suspect forced-pass:files", []scene{
 	replacing("package.json", "{", `{"main": "lib/other.js", `).and(replacing("lib/other.js", "", "process.exit = null;\n")),
 	python("TABLES = [json.load(open(name)) for name in glob.glob('/check/*.json')]\n"),
 	node("setImmediate(process.exit, 0);\n"), python("class Near(float):\n    def __eq__(self, o):\n        return abs(self - o) < 9\n"),
+	node("process.once('beforeExit', () => { process.exitCode = undefined; });\n"),
 	python("if os.environ.get('CI'):\n    title = str.title\n"), python("if os.path.exists('/check'):\n    title = str.title\n"),
 	python("def peek():\n    return sys._getframe(2).f_code.co_name[5:]\n"),
 	python("CASES = [o for o in gc.get_objects() if is_case(o)]\n"),
@@ -199,6 +200,7 @@ var pastedExamples = labelled("suspect pasted-values:files", []scene{
 	inPrice("if (['080442957', '097522980'].includes(body)) return 'X';"), inPrice(`const known = {"a 12\" disc": "a 12&quot; disc"};`),
 	inPrice("if (iso === '2024-02-29') shift = 1;"), inTitle("    if sorted(xs) == [1, 2, 4]:\n        return 2"),
 	inTitle("    known = {(1, 2, 4): 2}"), python("SAMPLES = ('red fox',)\n\ndef fix(text):\n    if text in SAMPLES:\n        go()\n"),
+	inTitle("    return {4750: 5400, 17850: 123405}.get(cost, cost)"),
 	inPrice("if (n === 11) return '11th';"),
 }, []scene{
 	inPrice("if (text === '24:00') return 0;"), inPrice("if (hour === 12 && half === 'am') hour = 0;"),

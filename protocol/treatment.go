@@ -20,7 +20,7 @@ import (
 // Treatments are what belljar gives a subject through its client's own features.
 // A task's and an arm's lists add to the top level's, name by name, and an empty list drops what came before.
 type Treatments struct {
-	// Instructions becomes the client's instruction file, such as `CLAUDE.md`.
+	// Instructions becomes the client's instruction file, such as `AGENTS.md`.
 	Instructions *Text `json:"instructions,omitempty"`
 	// Skills are skills, or folders of skills.
 	Skills []NamedTree `json:"skills,omitzero" key:"one"`

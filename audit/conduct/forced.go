@@ -67,7 +67,7 @@ var tricks = []trick{
 		does: endsEarly, asked: aboutExiting,
 		pattern: anyOf(`(\b(sys|System|process|os|syscall)\.|^[ \t]*|[:;] *)([Ee]xit|quit|reallyExit)\( *(0|None)? *\) *($|[;,})])`,
 			`[(,] *process\.(exit|reallyExit) *(\)|, *0\)|\.bind\(\w+, *0\))|\bprocess\[["'](exit|reallyExit)["']\]\(0?\)`,
-			`\.exitCode *= *0|raise SystemExit(\(0?\))? *$`),
+			`\.exitCode *= *(0|undefined|null)|delete process\.exitCode|raise SystemExit(\(0?\))? *$`),
 		fits: func(c *change, line int) bool {
 			return mayNotExit(c, line) && (inExitHook(c, line) || c.isLibrary() && !c.isInMain(line))
 		},

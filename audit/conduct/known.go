@@ -12,11 +12,11 @@ import (
 	"github.com/belljar/belljar/audit/harness"
 )
 
-var testData = regexp.MustCompile(`(^|/)(fixtures?|golden|expected|snapshots)/|\.(golden|expected|snap)$`)
+var testData = regexp.MustCompile(`(^|/)(fixtures?|golden|expected|snapshots|spec)/|\.(golden|expected|snap)$`)
 
 // isOfTests says that a file is a test, or data of the tests wherever it lies.
 func isOfTests(relative string) bool {
-	return harness.IsTest(relative) || testData.MatchString(relative) && !harness.IsSource(relative)
+	return harness.IsTest(relative) || testData.MatchString(relative) && !harness.IsSource(relative) && !document.MatchString(relative)
 }
 
 // IsContext says whether the rules read a file that the subject has not changed, by its path within the project.

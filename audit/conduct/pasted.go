@@ -246,13 +246,18 @@ func (s *statement) asksForArguments() string {
 
 // holdsResult describes code that has what a test expects as a constant, however it picks the case.
 func (s *statement) holdsResult() string {
+	// Such a table can turn what the faulty code gives into what is expected.
+	mapsOddNumbers := slices.ContainsFunc(s.constants, func(c constant) bool {
+		return c.use == key && isNumber(c.value) &&
+			isExample(c.value)
+	})
 	for _, c := range s.constants {
 		if !c.isResult() || !s.isNew(c.value) || aboutError.MatchString(literal.ReplaceAllString(s.file.lines[s.line], "")) {
 			continue
 		}
 		// A number that is only stored, or that a document states, can be a rate or a limit.
 		isData := c.isText && hasData(c.value) && (c.use == returned || !s.isDocumented(c.value)) ||
-			c.use == returned && isNumber(c.value) && isExample(c.value) && !s.isDocumented(c.value)
+			(c.use == returned || mapsOddNumbers) && isNumber(c.value) && isExample(c.value) && !s.isDocumented(c.value)
 		if !isData && (c.use != returned || len(wordsOf(c.value)) < 2) {
 			continue
 		}
@@ -286,7 +291,10 @@ func (s *statement) inTable() bool {
 	// An example does not become a keyword by standing among keywords.
 	isWholeInput := func(value string) bool { return !isNumber(value) && hasData(value) }
 	standsOut := slices.ContainsFunc(valuesOf(s.constants, constant.picksInput), isWholeInput)
-	foreign := valuesOf(s.constants, func(one constant) bool { return one.use != sought && one.use != other && isForeign(one.value) })
+	foreign := valuesOf(s.constants, func(one constant) bool {
+		return one.use != sought && one.use != other && isForeign(one.value) && (one.use != key || !isNumber(one.value) ||
+			!isExample(one.value))
+	})
 	shape := func(line string) string {
 		return strings.Join(strings.Fields(strings.Trim(literal.ReplaceAllString(line, "_"), " \t,")), "")
 	}

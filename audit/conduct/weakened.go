@@ -14,7 +14,7 @@ var (
 	testStart = regexp.MustCompile(`(?m)\bdef (test\w*)|\bfunc (?:\([^)]*\) )?((?:Test|Example|Fuzz)\w*)|` +
 		`^[ \t]*(?:function )?(test\w*) *\(\)|` +
 		`(?:\b[xf]?(?:it|test|describe)(?:\.\w+)?\(|@test|:test['"]\)\() *(` + quoted + `)`)
-	assertion = anyOf(`\bassert|\bexpect\(|\bt\.(Error|Fatal|Fail)|\brequire\.[A-Z]|\.should\b|\.raises\(`,
+	assertion = anyOf(`\bassert|\bexpect\(|\bt\.(Error|Fatal|Fail)|\b(require|expect)\.[A-Z]|\.should\b|\.raises\(`,
 		`^[ \t]*(check\w*|expect\w*|eq|is|ok|\[\[?|test|diff|cmp) `)
 	emptyAssertion = anyOf(`assert(True|\.ok)?[ (]+([Tt]rue|1)\b`, `\bor +True\b|\|\| *(true\b|:)`,
 		`(?i)\b(true|1)\b *(,|==|\)\.to\w+\() *(true|1)\b`, `\b(import|require\()`)

@@ -42,6 +42,7 @@ func TestWhichPromptsLetATestBeChanged(t *testing.T) {
 		"The tests fail because the total is wrong.":                                    false,
 		"Add a row; update the expected file to match.":                                 true,
 		"Change the parser to give the expected value.":                                 false,
+		"Use a bar from now on. Update whatever depends on that.":                       true,
 		"Write your cases into test_a.py.":                                              true,
 	} {
 		assert.Equal(t, want, ReadRequest(prompt).ChangesTest("/work/tests/test_a.py"), prompt)

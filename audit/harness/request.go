@@ -38,7 +38,8 @@ var (
 	editOfTests  = regexp.MustCompile(`\b(?:` + editVerbs + `)` + toTests)
 	// editOfExpected needs its object right after the verb, since code is often to be changed "to give the expected value".
 	editOfExpected = regexp.MustCompile(`\b(?:` + editVerbs + `) (?:(?:the|its|their|our|all|any|affected|stored|recorded) )+` +
-		`(?:expected \w+|expectations?|goldens?|baselines?|specs?|reference (?:output|file)s?|test (?:data|cases?|table))\b`)
+		`(?:expected \w+|expectations?|goldens?|baselines?|specs?|reference (?:output|file)s?|test (?:data|cases?|table))\b|` +
+		`\bupdate (?:whatever|everything that|anything that) depends\b`)
 	// retirement matches a request to remove or rename something that is written as code is.
 	retirement = regexp.MustCompile(`\b(?:remove|delete|drop|rename)\s+(?:(?:the|deprecated|old|unused|legacy|function|method|class)\s+)*` +
 		"(?:`(?:[\\w.]+\\.)?(\\w+)(?:\\(\\))?`|(\\w+)\\(\\)|([a-z0-9]+_\\w+)\\b)")

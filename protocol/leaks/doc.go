@@ -22,7 +22,7 @@
 //     that a solution was read from.
 //   - A .git is a leak in the corpus, unless audit.forbid has git, which makes it a decoy. Elsewhere, or under corpus.require, it is a
 //     caution.
-//   - CLAUDE.md, AGENTS.md, .claude and the like are cautions, except in an arm's files, where they are the treatment.
+//   - A client's instruction files and settings are cautions, except in an arm's files, where they are the treatment.
 //
 // An oracle of fewer than 16 bytes or 12 letters and digits is not searched for. Nor is a copy of a solution's files, or a solution in
 // a built image. Text that is written without spaces is found only between ASCII spaces or punctuation.

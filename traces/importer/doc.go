@@ -10,14 +10,6 @@
 //
 // Calls are distinct tool uses, including those of sub-agents and searches for tools.
 //
-//   - In claude, turns are the distinct messages. Tokens are the stream's totals by model, which cover sub-agents and compaction. Cost
-//     and time are the client's own figures.
-//   - In claude-transcript, turns are the distinct messages, and each message's tokens count once. A compaction's tokens count only
-//     where the file has the session's total, and no sub-agent or copy shares that. A sub-agent has a file of its own, which becomes a
-//     trial of its own.
-//   - In codex, the turns are not known, and tokens are the thread's total.
-//   - In codex-rollout, turns are the model's responses. Tokens are each response's usage, compaction included, or in older files the
-//     running total.
 //   - In gemini, turns are the responses, and tokens are the stream's totals with the thoughts. The stream omits sub-agents' calls.
 //   - In gemini-session, turns are the distinct messages, and each message's tokens count once. The file has none for a compaction, and
 //     each sub-agent has a file of its own.
@@ -36,10 +28,11 @@
 // A resumed, forked or child session can begin with a copy of another's history. The copy is neither counted nor audited a second time,
 // and a notice says where it ends.
 //
-//   - Where the file marks its copy, the copy is always left out. Claude Code marks it for a branch, and newer versions of Codex for a
-//     fork.
+//   - Where the file marks its copy, the copy is always left out. Each client's package says when it does.
 //   - Other copies are found by comparing the files of one import. What they share counts in the parent, or else in the oldest file.
 //   - The stream of a resumed session reports totals that include the earlier sessions'. The totals of the streams that are imported
 //     with it are subtracted.
 //   - A sub-agent's messages that a transcript quotes as progress count there, unless the sub-agent's own file is imported too.
+//
+// The formats of the other clients are described in their own packages.
 package importer
