@@ -17,16 +17,20 @@ const (
 	leastFileCost = 512
 	// maxFolderDepth bounds the descriptors that a count holds. A deeper folder counts as over the limit.
 	maxFolderDepth = 500
+	// leastPause lies between two counts for which the disk gives no cause.
+	leastPause = 5 * time.Second
 )
 
 // diskLimit limits the size of a folder on the engine's disk, which no engine does by itself.
-// Counting a large folder is slow, so it is counted only when the disk has lost as much room as the folder had left.
+// Counting a large folder is slow, so it is counted when the disk has lost as much room as the folder had left, and otherwise seldom.
+// The disk alone is not enough to go by: what others free on it hides what the subject writes at the same moment.
 type diskLimit struct {
 	mu    sync.Mutex
 	dir   string
 	limit int64 // 0 if there is no such folder
 	left  int64
-	free  int64 // of the whole disk, at the last look
+	free  int64     // of the whole disk, at the last look
+	due   time.Time // when it is counted in any case
 	// For the root, only the files count that have changed since this time, in the folders of this device.
 	since  time.Time
 	device uint64
@@ -47,6 +51,7 @@ func (d *diskLimit) useWorkspaceOnDisk(limit int64) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.dir, d.limit, d.left, d.free = wire.Workspace, limit, limit, freeBytes(wire.Workspace)
+	d.due = time.Now().Add(leastPause)
 	return nil
 }
 
@@ -57,6 +62,7 @@ func (d *diskLimit) limitRoot(limit int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.dir, d.limit, d.left, d.free = "/", limit, limit, freeBytes("/")
+	d.due = time.Now().Add(leastPause)
 	d.since, d.device = time.Now().Add(-20*time.Millisecond), root.Dev // The kernel stamps files by a coarse clock.
 }
 
@@ -75,8 +81,9 @@ func (d *diskLimit) exceeded(exact bool) bool {
 	}
 	free := freeBytes(d.dir)
 	d.left, d.free = d.left-max(0, d.free-free), free
-	if d.left < 0 || exact {
+	if start := time.Now(); d.left < 0 || exact || start.After(d.due) {
 		d.left = d.limit - d.sizeOf(unix.AT_FDCWD, d.dir, 0) - sizeOfRemovedFiles(d.dir)
+		d.due = time.Now().Add(max(leastPause, 100*time.Since(start))) // That takes at most a hundredth of the time.
 	}
 	return d.left < 0
 }
