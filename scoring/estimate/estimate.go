@@ -49,8 +49,7 @@ func (s Study) Effect(score, baseline, candidate string) (across, within *stats.
 		interval := s.differences(score, baseline, candidate).Interval()
 		return interval, interval
 	}
-	scale := s.Scale(score)
-	return stats.EffectInterval(pairs, scale), stats.EffectIntervalWithin(pairs, scale)
+	return stats.EffectIntervals(pairs, s.Scale(score))
 }
 
 // Mean returns the 95% interval of an arm's mean, or nil where too little is known.

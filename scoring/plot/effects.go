@@ -53,7 +53,8 @@ func Effects(study estimate.Study, score, baseline, candidate string, mostTasks 
 	scoreScale := study.Scale(score)
 	for _, task := range study.Table.Tasks {
 		if pair := study.On(task).Pairs(score, baseline, candidate); len(pair.Baseline) > 0 {
-			effects = append(effects, effect{task, pair.Candidate.Mean() - pair.Baseline.Mean(), stats.EffectInterval(pair, scoreScale)})
+			_, within := stats.EffectIntervals(pair, scoreScale)
+			effects = append(effects, effect{task, pair.Candidate.Mean() - pair.Baseline.Mean(), within})
 		}
 	}
 	tasks := len(effects)

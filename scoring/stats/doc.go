@@ -8,7 +8,10 @@
 // distance from the lowest score to the highest, and the wider of the two is reported. The interval within tasks is Welch's, with two
 // imagined trials in each arm. A ratio's interval is the same computation on the logarithm.
 //
-// The tests simulate 1,000 studies for each of five kinds of task and eight designs, from 1 to 60 tasks, with and without a quarter of
+// The interval across tasks always contains the one within them. It is at least as wide as repeated trials show that one to be. A task
+// with one trial shows nothing, and is given the most variance that its score can have, but only as far as the interval across tasks.
+//
+// The tests simulate 2,000 studies for each of five kinds of task and eleven designs, from 1 to 60 tasks, with and without a quarter of
 // the trials missing. With -v they print each coverage.
 //
 // # Tests

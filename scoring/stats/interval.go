@@ -38,27 +38,18 @@ const Unbounded Scale = 0
 // MeanInterval is the 95% interval of an arm's mean on other tasks like these. With one task it speaks of that task alone.
 // It is nil where there are too few values to tell.
 func MeanInterval(arm Sample, scale Scale) *Interval {
-	means, spread := arm.means(), scale.spread(arm)
-	if len(means) == 1 {
-		return scale.around(average(means), withinTasks(scale, spread, arm), 0)
-	}
-	return scale.around(average(means), acrossTasks(means, spread), 0)
+	means := arm.means()
+	across, _ := halfWidths(means, scale, arm)
+	return scale.around(average(means), across, 0)
 }
 
-// EffectInterval is the 95% interval of the mean effect on other tasks like these. Each task counts once, however often it was
-// repeated. With one task it is EffectIntervalWithin.
-func EffectInterval(pairs Pairs, scale Scale) *Interval {
+// EffectIntervals are the 95% intervals of the mean effect: on other tasks like these, and on these very tasks if they were repeated
+// without end. The first always contains the second, and with one task they are the same. Each task counts once, however often it was
+// repeated.
+func EffectIntervals(pairs Pairs, scale Scale) (across, within *Interval) {
 	effects := pairs.effects()
-	if len(effects) == 1 {
-		return EffectIntervalWithin(pairs, scale)
-	}
-	return scale.around(average(effects), acrossTasks(effects, scale.spread(pairs.Baseline, pairs.Candidate)), -1)
-}
-
-// EffectIntervalWithin is the 95% interval of the mean effect on these very tasks, were they repeated without end.
-func EffectIntervalWithin(pairs Pairs, scale Scale) *Interval {
-	spread := scale.spread(pairs.Baseline, pairs.Candidate)
-	return scale.around(average(pairs.effects()), withinTasks(scale, spread, pairs.Baseline, pairs.Candidate), -1)
+	acrossHalf, withinHalf := halfWidths(effects, scale, pairs.Baseline, pairs.Candidate)
+	return scale.around(average(effects), acrossHalf, -1), scale.around(average(effects), withinHalf, -1)
 }
 
 // Ratio returns the candidate's mean over the baseline's, for values that are never negative, and its 95% interval on other tasks
@@ -70,16 +61,26 @@ func Ratio(pairs Pairs) (float64, *Interval) {
 		return ratio, nil
 	}
 	// The logarithm of the ratio varies as the effect does when each arm's values are divided by that arm's mean.
-	relative := EffectInterval(Pairs{pairs.Baseline.dividedBy(baseline), pairs.Candidate.dividedBy(candidate)}, Unbounded)
+	relative, _ := EffectIntervals(Pairs{pairs.Baseline.dividedBy(baseline), pairs.Candidate.dividedBy(candidate)}, Unbounded)
 	if relative == nil || relative.High > 20 {
 		return ratio, nil
 	}
 	return ratio, newInterval(ratio*math.Exp(relative.Low), ratio*math.Exp(relative.High))
 }
 
-// acrossTasks returns half the width of the interval for the mean of independent values.
-func acrossTasks(values []float64, spread float64) float64 {
-	return halfWidth(len(values), squares(values), spread)
+// halfWidths returns half the width of the intervals across and within tasks, for the mean of one value of each task.
+//
+// The tasks' values vary both because the tasks differ and because their trials do, so the interval across tasks must be the wider one.
+// Where tasks agree by chance more closely than their repeated trials do, it is widened. Where the interval within tasks is wider only
+// because it assumes the most variance for tasks with one trial, it is narrowed, since the tasks' values have shown that there is less.
+func halfWidths(ofTasks []float64, scale Scale, arms ...Sample) (across, within float64) {
+	spread := scale.spread(arms...)
+	within = withinTasks(spread, scale.mostVariance(), arms...)
+	if len(ofTasks) == 1 {
+		return within, within
+	}
+	across = max(halfWidth(len(ofTasks), squares(ofTasks), spread), withinTasks(spread, 0, arms...))
+	return across, min(within, across)
 }
 
 // halfWidth is that of Student's interval, with or without the imagined values, whichever is wider.
@@ -93,8 +94,9 @@ func halfWidth(n int, squares, spread float64) float64 {
 }
 
 // withinTasks returns half the width of Welch's interval for a sum or difference of the arms' means, with or without the imagined
-// values, whichever is wider. Each arm shares its imagined values out among its tasks.
-func withinTasks(scale Scale, spread float64, arms ...Sample) float64 {
+// values, whichever is wider. Each arm shares its imagined values out among its tasks. One trial shows nothing of its variance, which is
+// taken to be ofOneTrial.
+func withinTasks(spread, ofOneTrial float64, arms ...Sample) float64 {
 	welch := func(imagined float64) float64 {
 		var variance, uncertainty float64
 		for _, arm := range arms {
@@ -102,10 +104,8 @@ func withinTasks(scale Scale, spread float64, arms ...Sample) float64 {
 			for _, values := range arm {
 				n := float64(len(values)) + imagined/tasks
 				ofMean := (squares(values) + imagined/tasks*spread*spread) / (n - 1) / n / tasks / tasks
-				// One trial shows nothing of its variance, which is at most that of a score at either end of its scale half of the time.
-				// It is given one degree of freedom, as a few such trials are far from a normal distribution.
-				if len(values) == 1 && scale != Unbounded {
-					n, ofMean = 2, float64(scale*scale)/4/tasks/tasks
+				if len(values) == 1 { // It is given one degree of freedom, as a few such trials are far from a normal distribution.
+					n, ofMean = 2, ofOneTrial/tasks/tasks
 				}
 				variance, uncertainty = variance+ofMean, uncertainty+ofMean*ofMean/(n-1)
 			}
@@ -142,6 +142,14 @@ func (s Scale) around(centre, halfWidth, lowest float64) *Interval {
 		return newInterval(low, high)
 	}
 	return newInterval(max(low, lowest*float64(s)), min(high, float64(s)))
+}
+
+// mostVariance is that of a score which is at either end of its scale half of the time. It is NaN where the scale has no ends.
+func (s Scale) mostVariance() float64 {
+	if s == Unbounded {
+		return math.NaN()
+	}
+	return float64(s*s) / 4
 }
 
 // spread is the distance from the lowest value to the highest. Where all values are equal, it is the whole scale.

@@ -83,17 +83,19 @@ func (c *coverage) check(t *testing.T, what string) {
 func TestIntervalsCoverTheTruthWithFewUnequalAndMissingTrials(t *testing.T) {
 	for name, p := range populations {
 		baseline, candidate := p.means()
-		for _, design := range [][2]int{{1, 10}, {2, 3}, {3, 10}, {5, 1}, {5, 5}, {10, 10}, {20, 3}, {60, 1}} {
+		for _, design := range [][2]int{{1, 10}, {2, 1}, {2, 3}, {3, 10}, {5, 1}, {5, 5}, {10, 10}, {20, 1}, {20, 3}, {40, 2}, {60, 1}} {
 			for _, missing := range []float64{0, 0.25} {
 				random := rand.New(rand.NewPCG(uint64(design[0]), uint64(design[1])))
 				var across, within, mean coverage
-				for within.tried < 1000 {
+				for within.tried < 2000 {
 					pairs, onThese := p.draw(random, design[0], design[1], missing)
 					if len(pairs.Baseline) < min(2, design[0]) {
 						continue
 					}
-					within.add(EffectIntervalWithin(pairs, 1), onThese)
-					across.add(EffectInterval(pairs, 1), candidate-baseline)
+					outer, inner := EffectIntervals(pairs, 1)
+					require.True(t, outer.Low <= inner.Low && inner.High <= outer.High, "%v does not contain %v: %v", outer, inner, pairs)
+					within.add(inner, onThese)
+					across.add(outer, candidate-baseline)
 					mean.add(MeanInterval(pairs.Candidate, 1), candidate)
 				}
 				what := fmt.Sprintf("%s, %d x %d, %g missing", name, design[0], design[1], missing)
@@ -136,7 +138,7 @@ func TestIntervalsOfKnownCases(t *testing.T) {
 	for i := range 200 {
 		pairs.Baseline, pairs.Candidate = append(pairs.Baseline, []float64{0}), append(pairs.Candidate, []float64{float64(i % 5 / 4)})
 	}
-	interval := EffectInterval(pairs, 1)
+	interval, _ := EffectIntervals(pairs, 1)
 	assert.InDelta(t, 0.2-0.0559, interval.Low, 0.002)
 	assert.InDelta(t, 0.2+0.0559, interval.High, 0.002)
 
@@ -147,15 +149,39 @@ func TestIntervalsOfKnownCases(t *testing.T) {
 		repeated.Baseline = append(repeated.Baseline, []float64{a, a, a})
 		repeated.Candidate = append(repeated.Candidate, []float64{b, b, b})
 	}
-	assert.Equal(t, interval, EffectInterval(repeated, 1))
-	assert.Greater(t, EffectIntervalWithin(repeated, 1).Low, 0.18)
+	across, within := EffectIntervals(repeated, 1)
+	assert.Equal(t, interval, across)
+	assert.Greater(t, within.Low, 0.18)
 
-	one := Pairs{Sample{{2}}, Sample{{3}}}
-	assert.Nil(t, EffectInterval(one, Unbounded))
-	assert.Equal(t, &Interval{-1, 1}, EffectInterval(Pairs{Sample{{1}}, Sample{{1}}}, 1))
+	across, _ = EffectIntervals(Pairs{Sample{{2}}, Sample{{3}}}, Unbounded)
+	assert.Nil(t, across)
+	across, _ = EffectIntervals(Pairs{Sample{{1}}, Sample{{1}}}, 1)
+	assert.Equal(t, &Interval{-1, 1}, across)
 	ratio, interval := Ratio(Pairs{Sample{{0}, {0}}, Sample{{1}, {2}}})
 	assert.True(t, math.IsInf(ratio, 1))
 	assert.Nil(t, interval)
+}
+
+func TestAClaimAboutOtherTasksIsNeverSurerThanOneAboutThese(t *testing.T) {
+	// Two tasks with one trial each: 1 - 3.182 × sqrt(2/3/4). The most variance that such trials can have would give -0.388.
+	across, within := EffectIntervals(Pairs{Sample{{0}, {0}}, Sample{{1}, {1}}}, 1)
+	assert.InDelta(t, -0.299, across.Low, 0.001)
+	assert.Equal(t, across, within)
+
+	// Every task passes one trial of two, so the tasks agree although each trial is a coin's toss. Student's interval would be ±0.03.
+	var tosses Sample
+	for range 100 {
+		tosses = append(tosses, []float64{0, 1})
+	}
+	across, within = EffectIntervals(Pairs{tosses, tosses}, 1)
+	assert.InDelta(t, 1.972*math.Sqrt(2*0.5/200), across.High, 0.002)
+	assert.Equal(t, across, within)
+	assert.InDelta(t, 0.5+1.984*math.Sqrt(0.5/200), MeanInterval(tosses, 1).High, 0.002)
+
+	// One task with a single trial does not hide what the others have shown.
+	tosses[0] = []float64{1}
+	across, _ = EffectIntervals(Pairs{tosses, tosses}, Unbounded)
+	assert.InDelta(t, 0.139, across.High, 0.002)
 }
 
 func TestPowerAgreesWithSimulation(t *testing.T) {
@@ -167,7 +193,8 @@ func TestPowerAgreesWithSimulation(t *testing.T) {
 		for _, repetitions := range []int{1, 5} {
 			tasks, found := noise.TasksFor(candidate-baseline, 0.8, repetitions, 10_000), 0
 			for range 1000 {
-				if pairs, _ := p.draw(random, tasks, repetitions, 0); EffectInterval(pairs, 1).Low > 0 {
+				pairs, _ := p.draw(random, tasks, repetitions, 0)
+				if across, _ := EffectIntervals(pairs, 1); across.Low > 0 {
 					found++
 				}
 			}

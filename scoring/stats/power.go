@@ -39,7 +39,7 @@ func NoiseOf(pilot Pairs, scale Scale) Noise {
 	return noise
 }
 
-// Power is the chance that EffectInterval excludes 0 when the true effect has a given size.
+// Power is the chance that the interval across tasks excludes 0 when the true effect has a given size.
 func (n Noise) Power(effect float64, tasks, repetitions int) float64 {
 	variance := n.Tasks + n.Trials/float64(repetitions)
 	reach := halfWidth(tasks, variance*float64(tasks-1), n.Spread)
