@@ -74,6 +74,10 @@ func exportPublic(cmd *cobra.Command, run *traces.Run, options exportOptions) er
 		}
 		fmt.Fprintln(out)
 	}
+	if slices.ContainsFunc(result.Redactions, func(r public.Redaction) bool { return r.Placeholder == public.HashedIDs }) {
+		fmt.Fprintln(out, "Hashed ids: the ids of accounts, sessions, requests and calls could identify you to a provider, "+
+			"so each is replaced by its hash.")
+	}
 	if len(result.Withheld) > 0 {
 		fmt.Fprintln(out, "Withheld:", plain.Line(strings.Join(result.Withheld, ", ")))
 	}

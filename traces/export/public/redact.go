@@ -20,7 +20,10 @@ type Redaction struct {
 	Count       int    `json:"count"`
 }
 
-// tally counts replacements. All hashed ids count as one placeholder.
+// HashedIDs is the placeholder under which all ids are counted. In a text, each is replaced by its own hash.
+const HashedIDs = "hashed ids"
+
+// tally counts replacements.
 type tally map[Redaction]int
 
 func (t tally) list() []Redaction {
@@ -243,7 +246,7 @@ func replace(raw []byte, spans []span, count tally) []byte {
 	for _, s := range spans {
 		out, done = append(append(out, raw[done:s.start]...), s.with...), s.end
 		if s.kind == kindID && s.with != "" {
-			count[Redaction{Placeholder: "hashed ids", Kind: kindID}]++
+			count[Redaction{Placeholder: HashedIDs, Kind: kindID}]++
 		} else if s.with != "" {
 			count[Redaction{Placeholder: placeholderForm.FindString(s.with), Kind: s.kind}]++
 		}
