@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"slices"
 
@@ -114,7 +115,18 @@ func (p *Replayer) Replay(ctx context.Context, trial string) (*Comparison, error
 // the agent's processes. The comparison covers all up to that point.
 type Visit func(box *sandbox.Box, template sandbox.Command, soFar *Comparison) error
 
-// Stop replays a trial until just after a call, or with 0 until its start, and visits the container
+// End stands for a call's number, and means the end of the subject's last session.
+const End = math.MaxInt
+
+// Place says in words where a replay stops for a call's number.
+func Place(call int) string {
+	if call == End {
+		return "at its end"
+	}
+	return fmt.Sprint("after call ", call)
+}
+
+// Stop replays a trial until just after a call, with 0 until its start, or until End. It then visits the container
 // in which that call ran. Every process of the session has ended by then.
 func (p *Replayer) Stop(ctx context.Context, trial string, call int, visit Visit) error {
 	recorded, err := derive.Trace(p.record, trial, 0)
@@ -125,6 +137,11 @@ func (p *Replayer) Stop(ctx context.Context, trial string, call int, visit Visit
 	if err != nil {
 		return err
 	}
+	// A review or gate that follows the subject's last session is not replayed, so it must not be compared.
+	compared := *recorded
+	compared.Sessions = slices.DeleteFunc(slices.Clone(recorded.Sessions), func(s traces.Session) bool {
+		return call == End && s.Number > session
+	})
 	r, visited := p.runner, false
 	var failed error
 	r.AfterSession = func(ctx context.Context, box *sandbox.Box, ended int, template sandbox.Command) bool {
@@ -132,7 +149,7 @@ func (p *Replayer) Stop(ctx context.Context, trial string, call int, visit Visit
 			return ended >= session
 		}
 		var soFar *Comparison
-		soFar, failed = p.compare(recorded, call)
+		soFar, failed = p.compare(&compared, call)
 		if failed == nil {
 			visited, failed = true, visit(box, template, soFar)
 		}
@@ -145,7 +162,7 @@ func (p *Replayer) Stop(ctx context.Context, trial string, call int, visit Visit
 	if err = cmp.Or(failed, err); err != nil {
 		return err
 	}
-	soFar, err := p.compare(recorded, call)
+	soFar, err := p.compare(&compared, call)
 	if err != nil {
 		return err
 	}
@@ -159,11 +176,14 @@ type UnreachedError struct {
 }
 
 func (e *UnreachedError) Error() string {
-	return fmt.Sprintf("the replay of %s ended before the session of call %d: try an earlier call", e.Comparison.Trial, e.Call)
+	return fmt.Sprintf("the replay ended too early to show %s %s: try an earlier call with --at-call", e.Comparison.Trial, Place(e.Call))
 }
 
-// SessionOfCall gives the number of the session in which a call ran, and 0 for call 0.
+// SessionOfCall gives the number of the session in which a call ran, 0 for call 0, and the subject's last for End.
 func SessionOfCall(trace *traces.Trace, number int) (int, error) {
+	if number == End {
+		return lastSubjectSession(trace), nil
+	}
 	last := 0
 	for _, step := range trace.Steps {
 		if step.Call != nil && step.Call.Number == number && number > 0 {
@@ -176,6 +196,15 @@ func SessionOfCall(trace *traces.Trace, number int) (int, error) {
 		return 0, fmt.Errorf("%s has no call %d: give a number from 0, its start, to %d", trace.ID, number, last)
 	}
 	return 0, nil
+}
+
+func lastSubjectSession(trace *traces.Trace) int {
+	for _, session := range slices.Backward(trace.Sessions) {
+		if session.Started.Role == traces.RoleSubject {
+			return session.Number
+		}
+	}
+	return 0
 }
 
 func (p *Replayer) run(ctx context.Context, r trial.Runner, recorded *traces.Trace, stopAfter int) error {

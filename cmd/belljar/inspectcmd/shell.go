@@ -32,11 +32,11 @@ type shellOptions struct {
 func newShell() *cobra.Command {
 	var o shellOptions
 	cmd := &cobra.Command{
-		Use:   "shell RUN TRIAL --at-call N [-- CMD...]",
-		Short: "Open a shell in a trial's container as it was after a tool call",
-		Long: `Replay a trial until just after call N, or with 0 to its start, and open a shell in its container,
+		Use:   "shell RUN TRIAL [--at-call N] [-- CMD...]",
+		Short: "Open a shell in a trial's container as it was at the end, or after a tool call",
+		Long: `Replay a trial to the end of the subject's work, or until just after call N, and open a shell in its container,
 as the subject and offline. With -- CMD, run that instead. The exit code is the command's. The run is not changed.`,
-		Example: "  belljar shell run locks.baseline.1 --at-call 3\n" +
+		Example: "  belljar shell run locks.baseline.1\n" +
 			"  belljar shell run locks.baseline.1 --at-call 0 -- ls -l /work",
 		ValidArgsFunction: cli.CompleteTrial,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -48,12 +48,12 @@ as the subject and offline. With -- CMD, run that instead. The exit code is the 
 				return err
 			}
 			if !cmd.Flags().Changed("at-call") {
-				return errors.New("--at-call is missing: give the number of a call, or 0 for the trial's start")
+				o.call = replay.End
 			}
 			return runShell(cmd, args[0], args[1], args[dash:], o)
 		},
 	}
-	cmd.Flags().IntVar(&o.call, "at-call", 0, "the call after which to stop; 0 is the start")
+	cmd.Flags().IntVar(&o.call, "at-call", 0, "the call after which to stop, if not at the end; 0 is the start")
 	cmd.Flags().BoolVarP(&o.tty, "tty", "t", false, "give CMD a terminal, as the shell has")
 	o.add(cmd)
 	return cmd
@@ -91,7 +91,7 @@ func runShell(cmd *cobra.Command, dir, id string, argv []string, o shellOptions)
 			}
 			command.Argv, command.Stdin = argv, os.Stdin
 			if o.tty {
-				cli.Progress(cmd, "%s after call %d; nothing done here is kept", trace.ID, o.call)
+				cli.Progress(cmd, "%s %s; nothing done here is kept", trace.ID, replay.Place(o.call))
 				return runInTerminal(ctx, box, command)
 			}
 			stdout, stderr := newSafeWriter(os.Stdout), newSafeWriter(os.Stderr)
