@@ -135,7 +135,7 @@ type Log struct {
 	SessionID  string
 	Dir        string    // where the client worked, if it says
 	Began      time.Time // the first time stamp in an imported file, if it has any
-	Steps      []Step
+	Steps      []Step    // nil in the session of a Trace, which has taken them over
 	Turns      *int
 	Tokens     *Tokens
 	Final      *string         // the final message

@@ -50,12 +50,13 @@ const (
 
 // frame locates a blob.
 type frame struct {
-	kind   byte
-	depth  uint8 // known only for frames that this process wrote
-	pack   int32
-	stored uint32
-	offset int64 // of the payload
-	size   int64
+	kind     byte
+	depth    uint8 // known only for frames that this process wrote
+	verified bool  // it has matched its hash since RememberVerified was called
+	pack     int32
+	stored   uint32
+	offset   int64 // of the payload
+	size     int64
 }
 
 func (f frame) header(sum Sum) []byte {

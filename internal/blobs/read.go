@@ -20,7 +20,6 @@ import (
 type Store struct {
 	dir       string
 	recent    cache
-	verified  sync.Map // the blobs that matched their hash, once RememberVerified was called
 	remembers atomic.Bool
 
 	mu      sync.RWMutex
@@ -165,7 +164,7 @@ func (s *Store) load(sum Sum) ([]byte, error) {
 		return nil, err
 	}
 	data, err := s.expand(f, p, 0)
-	if _, known := s.verified.Load(sum); err == nil && !known && (int64(len(data)) != f.size || sha256.Sum256(data) != sum) {
+	if err == nil && !f.verified && (int64(len(data)) != f.size || sha256.Sum256(data) != sum) {
 		err = errHash
 	}
 	if err != nil {
@@ -182,15 +181,21 @@ func (s *Store) load(sum Sum) ([]byte, error) {
 func (s *Store) RememberVerified() { s.remembers.Store(true) }
 
 func (s *Store) noteVerified(sum Sum) {
-	if s.remembers.Load() {
-		s.verified.Store(sum, nil)
+	if !s.remembers.Load() {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f, ok := s.frames[sum]; ok {
+		f.verified = true
+		s.frames[sum] = f
 	}
 }
 
 // Check confirms that a blob is there and matches its hash.
 func (s *Store) Check(sum Sum) error {
-	if _, ok := s.verified.Load(sum); ok {
-		return nil
+	if f, _, err := s.find(sum); err != nil || f.verified {
+		return err
 	}
 	r, err := s.Reader(sum)
 	if err == nil {

@@ -6,14 +6,17 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	_ "github.com/belljar/belljar/clients" // registers the formats of the logs
 	"github.com/belljar/belljar/internal/testenv"
+	"github.com/belljar/belljar/traces/derive"
 	"github.com/belljar/belljar/traces/runtest"
 )
 
@@ -82,6 +85,26 @@ func TestMemoryDoesNotGrowWithATrace(t *testing.T) {
 		t.Run(shape, func(t *testing.T) {
 			requireFlat(t, shape, c.small*megabyte, c.large*megabyte, c.slack*megabyte, strings.Fields(c.commands)...)
 		})
+	}
+}
+
+// Every command holds a trace's steps, so what one call takes decides how far their memory grows. A second copy of the steps fails this.
+func TestEachCallTakesLittleMemory(t *testing.T) {
+	testenv.Slow(t)
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // The first only sets aside what pools hold.
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	for shape, bytesPerCall := range map[string]int{"imported-small-calls": 650, "small-calls": 2200} {
+		run := runtest.Open(t, shapes[shape](t, 2*megabyte))
+		trace, err := derive.Trace(run, run.Started.Plan[0].ID, 0)
+		require.NoError(t, err)
+		calls, with := *trace.Calls, heap()
+		runtime.KeepAlive(trace)
+		assert.Less(t, (with-heap())/calls, bytesPerCall, shape)
 	}
 }
 

@@ -33,32 +33,44 @@ func (d *deriver) buildSteps() error {
 	d.totals = make([]sessionTotals, len(d.Sessions))
 	for i := range d.Sessions {
 		s, a := &d.Sessions[i], &d.totals[i]
-		steps, err := d.promptSteps(s.Started)
+		prompts, err := d.promptSteps(s.Started)
 		if err == nil {
 			s.Log, err = d.readLog(s)
 		}
 		if err != nil {
 			return fmt.Errorf("session %d: %w", s.Number, err)
 		}
+		var steps []traces.Step
 		if s.Started.Imported {
 			if s.Log != nil && !s.Log.Began.IsZero() {
 				s.Time = s.Log.Began
 			}
-			steps = append(steps, d.fromLog(s.Log, a)...)
+			steps = d.fromLog(s.Log, a)
 		} else {
 			wire, err := d.fromWire(s, a)
 			if err != nil {
 				return fmt.Errorf("session %d: %w", s.Number, err)
 			}
-			steps = append(steps, mergeLog(s, wire)...)
+			steps = mergeLog(s, wire)
 		}
-		d.Steps = slices.Grow(d.Steps, len(steps))
-		for _, step := range steps {
-			step.Session = s.Number
-			d.Steps = append(d.Steps, step)
+		if s.Log != nil {
+			s.Log.Steps = nil
 		}
+		d.takeSteps(s.Number, slices.Insert(steps, 0, prompts...))
 	}
 	return nil
+}
+
+// takeSteps adds a session's steps to the trace. The first session's are not copied, since they can be most of a trace's memory.
+func (d *deriver) takeSteps(session int, steps []traces.Step) {
+	for i := range steps {
+		steps[i].Session = session
+	}
+	if len(d.Steps) == 0 && len(steps) > 0 {
+		d.Steps = steps
+	} else {
+		d.Steps = append(d.Steps, steps...)
+	}
 }
 
 func (d *deriver) promptSteps(started traces.SessionStarted) (steps []traces.Step, err error) {
@@ -88,7 +100,7 @@ func (d *deriver) fromLog(log *traces.Log, a *sessionTotals) []traces.Step {
 		a.tokens = *log.Tokens
 	}
 	a.calls, a.turns, a.final, a.structured = log.Calls, log.Turns, log.Final, log.Structured
-	steps, before := slices.Clone(log.Steps), d.turns
+	steps, before := log.Steps, d.turns
 	for i := range steps {
 		if steps[i].Turn > 0 {
 			steps[i].Turn += before
@@ -256,9 +268,21 @@ func mergeLog(s *traces.Session, wire []traces.Step) []traces.Step {
 		}
 	}
 	nameUnloggedSubagents(wire, func(call *traces.Call) bool { return stream.StartsUnloggedSubagent(s.Started.Client, call) })
-	steps := after[-1]
-	for i, step := range wire {
-		steps = append(append(steps, step), after[i]...)
+	return insertAfter(wire, after)
+}
+
+// insertAfter puts further steps after the steps with certain indexes, or with -1 first. It moves the steps within their own array.
+func insertAfter(steps []traces.Step, after map[int][]traces.Step) []traces.Step {
+	count, end := len(steps), len(steps)
+	for _, further := range after {
+		end += len(further)
 	}
+	steps = slices.Grow(steps, end-count)[:end]
+	for i := count - 1; i >= 0; i-- {
+		end -= len(after[i]) + 1
+		steps[end] = steps[i]
+		copy(steps[end+1:], after[i])
+	}
+	copy(steps, after[-1])
 	return steps
 }

@@ -61,12 +61,14 @@ var pathOps = map[Action]traces.Op{
 // toolOf finds a call's tool. One that this kind of client does not list is looked for among those of all clients,
 // since a command or an imported trace can have any.
 func toolOf(kind string, call *traces.Call) Tool {
-	tools := allTools
+	var own []Tool
 	if profile := profileOf(kind); profile != nil {
-		tools = slices.Concat(profile.Tools, allTools)
+		own = profile.Tools
 	}
-	if i := slices.IndexFunc(tools, func(t Tool) bool { return t.Names.Matches(call.Tool) }); i >= 0 {
-		return tools[i]
+	for _, tools := range [][]Tool{own, allTools} {
+		if i := slices.IndexFunc(tools, func(t Tool) bool { return t.Names.Matches(call.Tool) }); i >= 0 {
+			return tools[i]
+		}
 	}
 	return Tool{}
 }
