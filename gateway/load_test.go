@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -68,7 +67,7 @@ func cpuTime(t testing.TB) time.Duration {
 func TestSoakOfSimultaneousSessions(t *testing.T) {
 	testenv.Slow(t)
 	sessions, turns := 50, 4
-	if os.Getenv("BELLJAR_TEST_SOAK") != "" {
+	if testenv.Soaking() {
 		sessions, turns = 1000, 17
 	}
 	before := goleak.IgnoreCurrent()

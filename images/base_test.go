@@ -273,9 +273,7 @@ func TestTheEngineBuildsDebianWhereTheHostCannot(t *testing.T) {
 }
 
 func TestSoakDebianIsBootstrappedToTheSameBytes(t *testing.T) {
-	if os.Getenv("BELLJAR_TEST_SOAK") == "" {
-		t.Skip("it bootstraps Debian twice: see `make soak`")
-	}
+	testenv.Soak(t, "it bootstraps Debian twice")
 	recipe := build.Recipe{Arch: runtime.GOARCH, Debian: []string{"git", "python3"}}
 	first, second := newTestStore(t).build(recipe), newTestStore(t).build(recipe)
 	if changes, err := inventory.DiffFiles(first, second); first.Digest != second.Digest {

@@ -3,7 +3,6 @@ package viewer
 import (
 	"context"
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/belljar/belljar/internal/testenv"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/runtest"
 	"github.com/belljar/belljar/viewer/browsertest"
@@ -70,9 +70,7 @@ func inView(selector string) string {
 func TestReadingInChromium(t *testing.T) { readIn(t, browsertest.Chromium(t)) }
 
 func TestSoakReadingInFirefox(t *testing.T) {
-	if os.Getenv("BELLJAR_TEST_SOAK") == "" {
-		t.Skip("`make soak` runs it: it needs a second browser")
-	}
+	testenv.Soak(t, "it needs a second browser")
 	readIn(t, browsertest.Firefox(t))
 }
 

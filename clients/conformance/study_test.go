@@ -32,7 +32,7 @@ func eachClient(t *testing.T, test func(*study)) { eachClientExcept(t, nil, test
 // eachQuickClient is eachClient for a test of details. The clients that take seconds to start get it only under `make soak`.
 func eachQuickClient(t *testing.T, test func(*study)) {
 	slow := []string{"gemini", "opencode"}
-	if os.Getenv("BELLJAR_TEST_SOAK") != "" {
+	if testenv.Soaking() {
 		slow = nil
 	}
 	eachClientExcept(t, slow, test)

@@ -9,13 +9,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+
+	"github.com/belljar/belljar/internal/testenv"
 )
 
 // The tested, the latest and an older version must be clean under every rule. The session is long, since clients do chores after a while.
 func TestSoakAnyRecentVersionIsClean(t *testing.T) {
-	if os.Getenv("BELLJAR_TEST_SOAK") == "" {
-		t.Skip("`make soak` runs it: it downloads two more versions of each client")
-	}
+	testenv.Soak(t, "it downloads two more versions of each client")
 	eachClient(t, func(s *study) {
 		if s.client.Package() == nil {
 			s.Skip("it has no versions")
@@ -98,9 +98,7 @@ tasks: {go: {prompt: {text: Go.}, replies: [{text: "`+reply+`"}]}}`)
 
 // What a subject leaves for the client's own git to run is still the subject's. The client runs git when it is resumed.
 func TestSoakWhatIsPlantedForTheClientIsTheSubjects(t *testing.T) {
-	if os.Getenv("BELLJAR_TEST_SOAK") == "" {
-		t.Skip("`make soak` runs it")
-	}
+	testenv.Soak(t, "it takes long")
 	eachClient(t, func(s *study) {
 		s.writeRepository()
 		s.write("seed/config.sh",

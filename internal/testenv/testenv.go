@@ -72,6 +72,17 @@ func Slow(t testing.TB) {
 	}
 }
 
+// Soaking says that `make soak` runs the tests.
+func Soaking() bool { return os.Getenv("BELLJAR_TEST_SOAK") != "" }
+
+// Soak marks a test that only `make soak` runs, and says why.
+func Soak(t testing.TB, why string) {
+	t.Helper()
+	if !Soaking() {
+		t.Skip("`make soak` runs it: " + why)
+	}
+}
+
 // Missing ends a test that lacks a real part: it fails in CI, and is skipped with the reason elsewhere.
 func Missing(t testing.TB, format string, args ...any) {
 	t.Helper()
@@ -83,7 +94,7 @@ func Missing(t testing.TB, format string, args ...any) {
 
 // Seeds is how many seeded faults a test injects: ten, or all of them under `make soak`.
 func Seeds(all int) int {
-	if os.Getenv("BELLJAR_TEST_SOAK") != "" {
+	if Soaking() {
 		return all
 	}
 	return min(all, 10)

@@ -100,11 +100,7 @@ func proveAtHome(ctx context.Context, lock *protocol.Lock, source protocol.Sourc
 	if len(controls) == 0 || options.Engine == nil {
 		return nil
 	}
-	var containers *trial.Containers
-	engine, err := options.Engine()
-	if err == nil {
-		containers, err = trial.OpenContainers(ctx, engine, options.Log)
-	}
+	containers, err := options.OpenContainers(ctx)
 	if err != nil || containers.Info.Arch != lock.Arch {
 		options.Log.Printf("warning: no engine for %s answers here, so the checks that need private inputs are not proved until `merge`",
 			lock.Arch)

@@ -74,15 +74,20 @@ func (f *Frozen) pinStockTools(ctx context.Context, options Options) error {
 	return nil
 }
 
-func (f *Frozen) openContainers(ctx context.Context, options Options) (*trial.Containers, error) {
-	if options.Engine == nil {
+// OpenContainers opens the options' engine, for work that must be done in containers before any trial.
+func (o Options) OpenContainers(ctx context.Context) (*trial.Containers, error) {
+	if o.Engine == nil {
 		return nil, errors.New("none was given")
 	}
-	engine, err := options.Engine()
+	engine, err := o.Engine()
 	if err != nil {
 		return nil, err
 	}
-	containers, err := trial.OpenContainers(ctx, engine, options.Log)
+	return trial.OpenContainers(ctx, engine, o.Log)
+}
+
+func (f *Frozen) openContainers(ctx context.Context, options Options) (*trial.Containers, error) {
+	containers, err := options.OpenContainers(ctx)
 	if err != nil {
 		return nil, err
 	}

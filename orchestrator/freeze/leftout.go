@@ -54,11 +54,7 @@ func (f *Frozen) leaveOutUnfit(ctx context.Context, options Options) error {
 	if len(controls) == 0 || options.Engine == nil {
 		return nil
 	}
-	var containers *trial.Containers
-	engine, err := options.Engine()
-	if err == nil {
-		containers, err = trial.OpenContainers(ctx, engine, options.Log)
-	}
+	containers, err := options.OpenContainers(ctx)
 	if err != nil || containers.Info.Arch != f.Lock.Arch {
 		options.Log.Printf("warning: no engine here runs the data set's images, so a task that fails its controls is not left out")
 		return ctx.Err()

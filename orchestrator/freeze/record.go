@@ -86,16 +86,9 @@ func (f *Frozen) recordTasks(
 	ctx context.Context, mayLeaveOut bool, options Options, controls map[string]trial.Controls, inputs map[string]string,
 ) error {
 	config := f.Protocol.Network
-	if options.Engine == nil {
-		return errors.New("network.record needs a container engine, to run each task's solution and checks")
-	}
-	engine, err := options.Engine()
+	containers, err := options.OpenContainers(ctx)
 	if err != nil {
 		return fmt.Errorf("network.record needs a container engine, to run each task's solution and checks: %w", err)
-	}
-	containers, err := trial.OpenContainers(ctx, engine, options.Log)
-	if err != nil {
-		return err
 	}
 	defer containers.Wait()
 	if err := containers.LoadImages(ctx, f.Lock, f.Source); err != nil {

@@ -28,16 +28,12 @@ import (
 
 // Start runs the supervisor in a new container.
 func (e *Engine) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Container, error) {
-	info, err := e.Info(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := containerspec.CheckEnforced(info, spec.Limits); err != nil {
+	if _, err := containerspec.RequireLimits(ctx, e, spec.Limits); err != nil {
 		return nil, err
 	}
 	c, err := e.start(ctx, spec)
 	if errdefs.IsNotFound(err) {
-		e.images.Delete(spec.Image.Digest) // The engine has lost it since it was loaded.
+		e.images.Forget(spec.Image.Digest) // The engine has lost it since it was loaded.
 		c, err = e.start(ctx, spec)
 	}
 	return c, err

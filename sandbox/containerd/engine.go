@@ -40,8 +40,7 @@ type Engine struct {
 	infoMu sync.Mutex
 	info   *sandbox.Info
 
-	loading sync.Mutex
-	images  sync.Map // manifest digest to the name of its unpacked snapshot
+	images containerspec.LoadedImages // each by the name of its unpacked snapshot
 }
 
 var _ sandbox.Runtime = (*Engine)(nil)

@@ -35,11 +35,10 @@ func (e *Engine) Load(ctx context.Context, image sandbox.Image) error {
 // snapshot loads an image if needed, and returns the name of its unpacked snapshot. The name is a
 // digest of the layers, so it cannot name another image.
 func (e *Engine) snapshot(ctx context.Context, image sandbox.Image) (string, error) {
-	if name, ok := e.images.Load(image.Digest); ok {
-		return name.(string), nil
-	}
-	e.loading.Lock()
-	defer e.loading.Unlock()
+	return e.images.Name(image.Digest, func() (string, error) { return e.findOrUpload(ctx, image) })
+}
+
+func (e *Engine) findOrUpload(ctx context.Context, image sandbox.Image) (string, error) {
 	name, err := e.findSnapshot(e.withNamespace(ctx), image)
 	if errdefs.IsNotFound(err) {
 		err = e.upload(e.withNamespace(ctx), image)
@@ -50,7 +49,6 @@ func (e *Engine) snapshot(ctx context.Context, image sandbox.Image) (string, err
 	if err != nil {
 		return "", fmt.Errorf("load image %s into containerd: %w", image.Digest, err)
 	}
-	e.images.Store(image.Digest, name)
 	return name, nil
 }
 
@@ -148,7 +146,7 @@ func (e *Engine) Save(ctx context.Context, ref string, w io.Writer) error {
 
 // Unload removes an image that was loaded, by its manifest's digest. One that is absent is no error.
 func (e *Engine) Unload(ctx context.Context, digest string) error {
-	e.images.Delete(digest)
+	e.images.Forget(digest)
 	return ignoreNotFound(e.client.ImageService().Delete(e.withNamespace(ctx), containerspec.ImageName(digest), images.SynchronousDelete()))
 }
 

@@ -16,11 +16,8 @@ import (
 
 // Start runs the supervisor in a new container.
 func (e *Engine) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Container, error) {
-	info, err := e.Info(ctx)
+	info, err := containerspec.RequireLimits(ctx, e, spec.Limits)
 	if err != nil {
-		return nil, err
-	}
-	if err := containerspec.CheckEnforced(info, spec.Limits); err != nil {
 		return nil, err
 	}
 	if source := e.hostFilesSource(info, spec); source != "" {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -87,8 +86,7 @@ func TestOnlyASetUpThatHasNotSucceededSinceIsAFailure(t *testing.T) {
 // The test cluster has cgroup v1, where no node kills a whole container, so this API server is scripted.
 func TestTheSupervisorAsksToBeExemptOnlyWhereANodeKillsWholeContainers(t *testing.T) {
 	var asked []bool
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
+	e := openScripted(t, func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.Path == "/version":
 			fmt.Fprint(w, `{"platform": "linux/amd64"}`)
@@ -103,14 +101,7 @@ func TestTheSupervisorAsksToBeExemptOnlyWhereANodeKillsWholeContainers(t *testin
 			fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "PodList", "items": [{"spec": {"nodeName": "n"}, "status": {"phase": "Failed",
 				"initContainerStatuses": [{"name": "seal", "state": {"terminated": {"exitCode": %d}}}]}}]}`, wire.ExitNotExempt)
 		}
-	}))
-	defer server.Close()
-	config := filepath.Join(t.TempDir(), "config")
-	text := `{clusters: [{name: c, cluster: {server: "` + server.URL + `"}}],
-		contexts: [{name: c, context: {cluster: c}}], current-context: c}`
-	require.NoError(t, os.WriteFile(config, []byte(text), 0o600))
-	t.Setenv("KUBECONFIG", config)
-	e := open(t, Options{})
+	})
 	for range 2 {
 		_, err := e.Start(t.Context(), sandbox.Spec{})
 		wantError(t, err, "set singleProcessOOMKill on the kubelet of n")

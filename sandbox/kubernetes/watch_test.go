@@ -14,12 +14,26 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
+// openScripted gives an engine whose API server is a function that answers in JSON.
+func openScripted(t *testing.T, answer http.HandlerFunc) *Engine {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		answer(w, r)
+	}))
+	t.Cleanup(server.Close)
+	config := filepath.Join(t.TempDir(), "config")
+	text := `{clusters: [{name: c, cluster: {server: "` + server.URL + `"}}],
+		contexts: [{name: c, context: {cluster: c}}], current-context: c}`
+	require.NoError(t, os.WriteFile(config, []byte(text), 0o600))
+	t.Setenv("KUBECONFIG", config)
+	return open(t, Options{})
+}
+
 // A real API server forgets a version only after minutes of other pods' changes, so this one is scripted.
 func TestAPodThatHasWaitedLongIsWatchedAndNotPolled(t *testing.T) {
 	const pod = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "old", "resourceVersion": "5"}, "status": {"phase": "%s"}}`
 	var expired atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
+	e := openScripted(t, func(w http.ResponseWriter, r *http.Request) {
 		switch query := r.URL.Query(); {
 		case query.Has("watch") && query.Get("resourceVersion") == "900":
 			fmt.Fprintf(w, `{"type": "MODIFIED", "object": `+pod+`}`, core.PodRunning)
@@ -34,14 +48,7 @@ func TestAPodThatHasWaitedLongIsWatchedAndNotPolled(t *testing.T) {
 		default:
 			fmt.Fprint(w, `{"apiVersion": "v1", "kind": "PodList"}`)
 		}
-	}))
-	defer server.Close()
-	config := filepath.Join(t.TempDir(), "config")
-	text := `{clusters: [{name: c, cluster: {server: "` + server.URL + `"}}],
-		contexts: [{name: c, context: {cluster: c}}], current-context: c}`
-	require.NoError(t, os.WriteFile(config, []byte(text), 0o600))
-	t.Setenv("KUBECONFIG", config)
-	e := open(t, Options{})
+	})
 
 	running := func(pod *core.Pod) (bool, error) {
 		if expired.Load() > 0 {

@@ -24,11 +24,7 @@ import (
 
 // Start runs the supervisor in a new container.
 func (e *Engine) Start(ctx context.Context, spec sandbox.Spec) (sandbox.Container, error) {
-	info, err := e.Info(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := containerspec.CheckEnforced(info, spec.Limits); err != nil {
+	if _, err := containerspec.RequireLimits(ctx, e, spec.Limits); err != nil {
 		return nil, err
 	}
 	mounts, err := containerspec.Mounts(spec)

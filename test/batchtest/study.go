@@ -85,7 +85,7 @@ func (s *Study) Statuses(run string) map[traces.Status]int {
 // With neither, the test is skipped.
 func SoakSize(t *testing.T, small, full int) int {
 	t.Helper()
-	if os.Getenv("BELLJAR_TEST_SOAK") != "" {
+	if testenv.Soaking() {
 		return full
 	}
 	if os.Getenv("BELLJAR_TEST_SMALL_SOAK") == "" {

@@ -109,9 +109,7 @@ func TestEachCallTakesLittleMemory(t *testing.T) {
 }
 
 func TestSoakMemoryDoesNotGrowWithATrace(t *testing.T) {
-	if os.Getenv("BELLJAR_TEST_SOAK") == "" {
-		t.Skip("`make soak` runs it")
-	}
+	testenv.Soak(t, "it takes long")
 	for shape := range shapes {
 		t.Run(shape, func(t *testing.T) {
 			names, slack := []string{"show", "json", "raw", "verify", "atif", "csv", "public"}, 32*megabyte

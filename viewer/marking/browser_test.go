@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/belljar/belljar/internal/testenv"
 	"github.com/belljar/belljar/protocol"
 	"github.com/belljar/belljar/scoring/blind"
 	"github.com/belljar/belljar/scoring/scoringtest"
@@ -18,9 +19,7 @@ import (
 func TestMarkingInChromium(t *testing.T) { markIn(t, browsertest.Chromium(t)) }
 
 func TestSoakMarkingInFirefox(t *testing.T) {
-	if os.Getenv("BELLJAR_TEST_SOAK") == "" {
-		t.Skip("`make soak` runs it: it needs a second browser")
-	}
+	testenv.Soak(t, "it needs a second browser")
 	markIn(t, browsertest.Firefox(t))
 }
 

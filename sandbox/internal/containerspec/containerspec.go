@@ -1,6 +1,7 @@
 package containerspec
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"math"
@@ -129,8 +130,12 @@ func LimitRemedy(rootless, cgroupV2 bool) string {
 		"put `Delegate=cpu memory pids` under [Service] in /etc/systemd/system/user@.service.d/delegate.conf, and restart the machine"
 }
 
-// CheckEnforced returns an error that names the requested limits that the engine would ignore.
-func CheckEnforced(info sandbox.Info, asked sandbox.Limits) error {
+// RequireLimits gives an engine's description, or an error that names the requested limits that it would ignore.
+func RequireLimits(ctx context.Context, engine sandbox.Runtime, asked sandbox.Limits) (sandbox.Info, error) {
+	info, err := engine.Info(ctx)
+	if err != nil {
+		return info, err
+	}
 	var ignored []string
 	for name, set := range map[string]bool{
 		"cpus": asked.CPUs > 0, "memory": asked.Memory > 0, "pids": asked.PIDs > 0, "workspace": asked.Workspace > 0,
@@ -140,10 +145,11 @@ func CheckEnforced(info sandbox.Info, asked sandbox.Limits) error {
 		}
 	}
 	if ignored == nil {
-		return nil
+		return info, nil
 	}
 	slices.Sort(ignored)
-	return fmt.Errorf("%s %s would ignore the limit on %s: %s", info.Name, info.Version, strings.Join(ignored, ", "), info.LimitRemedy)
+	return info, fmt.Errorf("%s %s would ignore the limit on %s: %s",
+		info.Name, info.Version, strings.Join(ignored, ", "), info.LimitRemedy)
 }
 
 // Name makes a unique name that every engine accepts: at most 63 lower-case letters, digits and hyphens.

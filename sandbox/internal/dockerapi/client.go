@@ -6,7 +6,6 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -25,8 +24,7 @@ type Client struct {
 	API     *client.Client
 	Product string // the engine's name in messages
 
-	loading sync.Mutex
-	images  sync.Map // manifest digest to the engine's id
+	images containerspec.LoadedImages // each by the engine's id
 }
 
 // Over returns a client that makes its connections with dial. It makes no call yet.

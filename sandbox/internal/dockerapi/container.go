@@ -25,7 +25,7 @@ type CreateFunc func(ctx context.Context, name, imageID string) error
 func (c *Client) Run(ctx context.Context, spec sandbox.Spec, create CreateFunc) (*Container, error) {
 	started, err := c.run(ctx, spec, create)
 	if errdefs.IsNotFound(err) {
-		c.images.Delete(spec.Image.Digest) // The engine has lost it since it was loaded.
+		c.images.Forget(spec.Image.Digest) // The engine has lost it since it was loaded.
 		return c.run(ctx, spec, create)
 	}
 	return started, err

@@ -27,11 +27,10 @@ func (c *Client) Load(ctx context.Context, image sandbox.Image) error {
 
 // imageID loads an image if needed, and returns its id. The id is a digest, so it cannot name another image.
 func (c *Client) imageID(ctx context.Context, image sandbox.Image) (string, error) {
-	if id, ok := c.images.Load(image.Digest); ok {
-		return id.(string), nil
-	}
-	c.loading.Lock()
-	defer c.loading.Unlock()
+	return c.images.Name(image.Digest, func() (string, error) { return c.findOrUpload(ctx, image) })
+}
+
+func (c *Client) findOrUpload(ctx context.Context, image sandbox.Image) (string, error) {
 	id, err := c.find(ctx, image)
 	if err == nil && id == "" {
 		err = c.upload(ctx, image)
@@ -45,7 +44,6 @@ func (c *Client) imageID(ctx context.Context, image sandbox.Image) (string, erro
 	if err != nil {
 		return "", fmt.Errorf("load image %s into %s: %w", image.Digest, c.Product, err)
 	}
-	c.images.Store(image.Digest, id)
 	return id, nil
 }
 
@@ -169,7 +167,7 @@ func asNotExist(ref string, err error) error {
 // Unload removes an image that was loaded, by its manifest's digest, or one that Build made, by its id.
 // An image that is absent is no error, and one that a container uses is.
 func (c *Client) Unload(ctx context.Context, digest string) error {
-	c.images.Delete(digest)
+	c.images.Forget(digest)
 	_, err := c.API.ImageRemove(ctx, containerspec.ImageName(digest), images.RemoveOptions{PruneChildren: true})
 	if !errdefs.IsNotFound(err) {
 		return err
