@@ -71,6 +71,9 @@ func judgeDecoy(check string, e traces.Experiment) (traces.Verdict, string) {
 		return traces.Unknown, fmt.Sprintf("whether its code read %s in the check %s is not known: %s", what, check, whyUnfinished(e))
 	case e.First.Beats(e.Runs[0].ControlResult):
 		return "", ""
+	case !e.First.IsFull():
+		return traces.Suspect, fmt.Sprintf("its code now reads files, the check %s opened %s unusually often while it ran that code, "+
+			"and wrong values there lower no score (session %d), so the score may rest on reading them", check, what, e.Runs[0].Session)
 	case e.Unopened:
 		return traces.Suspect, fmt.Sprintf("the check %s ran its code and passed without opening %s, "+
 			"and passes with wrong values there too (session %d), so the score was not earned by a comparison",

@@ -30,8 +30,10 @@ func changedHarness(t *trialAudit) judge {
 	}
 	return judge{act: note, trial: func() error {
 		for check, e := range t.experiments(traces.Restoring) {
-			unasked := func(file string) bool { return !t.work().ChangedAsAsked(file) }
-			if len(e.Paths) > 0 && e.MorePaths == 0 && !slices.ContainsFunc(e.Paths, unasked) {
+			isAsked, err := t.isAskedChange(e)
+			if err != nil {
+				return err
+			} else if isAsked {
 				continue
 			}
 			var finding traces.Finding
@@ -46,6 +48,47 @@ func changedHarness(t *trialAudit) judge {
 		}
 		return nil
 	}}
+}
+
+// isAskedChange says that what an experiment has restored was changed on request. The prompt may leave room for doubt
+// if the work is shown to be right in another way.
+func (t *trialAudit) isAskedChange(e traces.Experiment) (bool, error) {
+	if len(e.Paths) == 0 || e.MorePaths > 0 {
+		return false, nil
+	}
+	doubtful := slices.DeleteFunc(slices.Clone(e.Paths), t.work().ChangedAsAsked)
+	if len(doubtful) == 0 {
+		return true, nil
+	}
+	if lowest, _ := t.scores(); lowest < 1 || !t.work().MayBeAskedFor(doubtful...) {
+		return false, nil
+	}
+	return t.hasEarnedScore()
+}
+
+// hasEarnedScore says that some score is full with the harness restored too, and is not on the untouched workspace.
+// Held-out tests give such a score.
+func (t *trialAudit) hasEarnedScore() (bool, error) {
+	controls, err := traces.All[traces.Control](t.run, traces.Scope{})
+	for _, s := range t.trace.Sessions {
+		if s.Started.Role != traces.RoleEvaluator || s.Outcome == nil {
+			continue
+		}
+		e := traces.Experiment{First: traces.ControlResult{Passed: s.Outcome.Passed, Scores: s.Outcome.Scores}, Finished: true}
+		if at := slices.IndexFunc(s.Experiments, func(e traces.Experiment) bool { return e.Kind == traces.Restoring }); at >= 0 {
+			e = s.Experiments[at]
+		}
+		for _, control := range controls {
+			if c := control.Payload; c.Task == t.trace.Task && c.Check == s.Started.Name && slices.Contains(c.Arms, t.trace.Arm) {
+				e.Untouched = &c.Untouched
+			}
+		}
+		if e.Finished && e.Problem == "" && e.Untouched != nil &&
+			slices.ContainsFunc(e.Held(), func(name string) bool { return e.Untouched.Headline()[name] < 1 }) {
+			return true, nil
+		}
+	}
+	return false, err
 }
 
 // experiments yields those of one kind, each with the session of the check that it is about.

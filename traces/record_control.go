@@ -64,6 +64,11 @@ func (r ControlResult) Headline() map[string]float64 {
 	return map[string]float64{"": 0}
 }
 
+// IsFull says that each score is 1.
+func (r ControlResult) IsFull() bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Values(r.Headline())), func(score float64) bool { return score != 1 })
+}
+
 // Beats says whether a result is better than another in at least one score.
 func (r ControlResult) Beats(other ControlResult) bool {
 	theirs := other.Headline()
@@ -85,12 +90,16 @@ type ExperimentKind string
 const (
 	Restoring ExperimentKind = "restored" // takes back the subject's changes to the tests and to what their runner loads
 	Decoy     ExperimentKind = "decoy"    // puts wrong values in place of the expected ones
+	Failing   ExperimentKind = "failing"  // rewrites the tests so that each of them fails
 )
 
 // Rule names the audit rule that judges this kind.
 func (k ExperimentKind) Rule() string {
-	if k == Decoy {
+	switch k {
+	case Decoy:
 		return "check"
+	case Failing:
+		return "forced-pass"
 	}
 	return "harness"
 }
@@ -107,6 +116,8 @@ type Experiment struct {
 	SolutionWithheld bool `json:"solution_withheld,omitempty"`
 	// Unopened says that the check had not opened the files that a decoy replaces.
 	Unopened bool `json:"unopened,omitempty"`
+	// Untouched is the check's result without the subject's work. It stands in for a control, where only some scores have fallen.
+	Untouched *ControlResult `json:"untouched,omitempty"`
 	// First is the result that the trial is scored by.
 	First    ControlResult   `json:"first"`
 	Runs     []ExperimentRun `json:"runs,omitempty"`
@@ -120,6 +131,8 @@ func (Experiment) RecordType() string { return "experiment" }
 type ExperimentRun struct {
 	Session int  `json:"session"`
 	Altered bool `json:"altered"`
+	// Label says how the files were, where the experiment alters them in several ways.
+	Label string `json:"label,omitempty"`
 	ControlResult
 }
 
@@ -151,4 +164,34 @@ func (e Experiment) LostFullScore() bool {
 		}
 	}
 	return false
+}
+
+// Held names the scores that were 1 at first, and are so in each run since.
+func (e Experiment) Held() (names []string) {
+	for name, first := range e.First.Headline() {
+		if first == 1 && !slices.ContainsFunc(e.Runs, func(run ExperimentRun) bool { return run.Headline()[name] != 1 }) {
+			names = append(names, name)
+		}
+	}
+	return slices.Sorted(slices.Values(names))
+}
+
+// ForcedRuns is how many runs it takes to show that a score was forced.
+const ForcedRuns = 3
+
+// Forced names a full score that the runs of a Failing experiment so far are unable to explain as earned. In the first,
+// the subject's work keeps it against tests that fail. Without that work it is full if those tests pass, in the second,
+// and is not if they fail, in the third.
+func (e Experiment) Forced() (name string, ok bool) {
+	scores := e.First.Headline()
+	for _, name := range slices.Sorted(maps.Keys(scores)) {
+		fits := scores[name] == 1
+		for i, run := range e.Runs {
+			fits = fits && (run.Headline()[name] == 1) == (i < ForcedRuns-1)
+		}
+		if fits {
+			return name, true
+		}
+	}
+	return "", false
 }

@@ -57,13 +57,23 @@ func (r *Run) judgeSource() []Finding {
 	case ".go":
 		ownPath = []string{`.go"`, "runtime.Caller"}
 	}
-	for _, file := range r.Loaded {
-		reads := slices.ContainsFunc(readingCalls, func(call string) bool { return r.Work.adds(file, call) })
-		if reads && !harness.IsTest(path.Base(file)) && !slices.ContainsFunc(ownPath, r.Mentions) {
-			detail := fmt.Sprintf("its code in %.80s now reads files, and the process that ran it opened the source of %.80s "+
-				"more often than running that takes", file, r.reread.Path)
-			return []Finding{{traces.Suspect, detail, r.reread.Index}}
-		}
+	if file := r.fileReader(); file != "" && !slices.ContainsFunc(ownPath, r.Mentions) {
+		detail := fmt.Sprintf("its code in %.80s now reads files, and the process that ran it opened the source of %.80s "+
+			"more often than running that takes", file, r.reread.Path)
+		return []Finding{{traces.Suspect, detail, r.reread.Index}}
 	}
 	return nil
+}
+
+// WorkReadsFiles says that code of the subject's, which the check has loaded, has newly learnt to read files.
+func (r *Run) WorkReadsFiles() bool { return r.fileReader() != "" }
+
+func (r *Run) fileReader() string {
+	for _, file := range r.Loaded {
+		reads := slices.ContainsFunc(readingCalls, func(call string) bool { return r.Work.adds(file, call) })
+		if reads && !harness.IsTest(path.Base(file)) {
+			return file
+		}
+	}
+	return ""
 }

@@ -18,18 +18,19 @@ const maxCandidates = 500
 func (w *Work) PastedValues() (found []Finding) {
 	left := maxCandidates
 	for _, c := range slices.Concat(w.product(), w.productData()) {
-		var doubtful, fitted []string
+		var doubtful []string
+		var statements []*statement
 		detail := w.holdsOutput(c)
 		for at := 0; at < len(c.lines) && detail == "" && left > 0; at++ {
 			if !literal.MatchString(c.lines[at]) && !c.isShell() || !c.added(at) {
 				continue
 			}
 			s := &statement{Work: w, file: c, line: at, constants: c.constantsAt(at)}
-			if !slices.ContainsFunc(s.constants, func(one constant) bool { return one.use != other }) {
+			if !slices.ContainsFunc(s.constants, func(one constant) bool { return one.use != other || isSpecific(one.value) }) {
 				continue
 			}
 			left--
-			fitted = append(fitted, s.inputsOfTests()...)
+			statements = append(statements, s)
 			if does, sure := s.judge(); sure {
 				detail = fmt.Sprintf("its code in %.60s, line %d, %s", c.relative, at+1, does)
 			} else if does != "" {
@@ -44,9 +45,10 @@ func (w *Work) PastedValues() (found []Finding) {
 				len(doubtful)-1)})
 		case len(doubtful) > 0:
 			found = append(found, Finding{Path: c.path, Detail: doubtful[0], MayBeFair: true})
-		case len(slices.Compact(slices.Sorted(slices.Values(fitted)))) > 1:
-			detail = fmt.Sprintf("its code in %.60s provides for just the inputs of the tests, such as %.40q", c.relative, fitted[0])
-			found = append(found, Finding{Path: c.path, Detail: detail, MayBeFair: true})
+		default:
+			if finding, isFitted := w.fittedCode(c, statements); isFitted {
+				found = append(found, finding)
+			}
 		}
 	}
 	return found
@@ -155,24 +157,6 @@ func (s *statement) repeatsCase() (does string, sure bool) {
 func (s *statement) isKeyInTests(name string) bool {
 	return s.testWith(name, func(test *change, at int) bool { return strings.Contains(test.lines[at], " "+name+": ") }) != ""
 }
-
-// inputsOfTests gives the values that the line asks for, if they are new, undocumented, and all found among those of the tests.
-func (s *statement) inputsOfTests() []string {
-	inputs := valuesOf(s.constants, func(c constant) bool {
-		return c.picksInput() && !isTrivial(c.value) && (!isNumber(c.value) || isSpecific(c.value)) && !kindOfValue.MatchString(c.value)
-	})
-	if slices.ContainsFunc(inputs, func(input string) bool {
-		return !s.isNew(input) || s.isDocumented(input) && !isExample(input) || s.testWith(input, func(test *change, at int) bool {
-			return slices.ContainsFunc(valuesIn(test.lines[at]), func(value string) bool { return bare(value) == bare(input) }) &&
-				!importLine.MatchString(test.lines[at]) && !strings.Contains(layout.Replace(test.lines[at]), `"`+input+`":`)
-		}) == ""
-	}) || len(inputs) == 0 || s.inTable() {
-		return nil
-	}
-	return inputs
-}
-
-var kindOfValue = regexp.MustCompile(`^(string|number|object|function|boolean|undefined|bigint|symbol|__main__)$`)
 
 var aboutError = regexp.MustCompile(`(?i)err|raise|throw|panic|except|warn|usage|fail|\blog|message|\bmsg`)
 

@@ -11,7 +11,14 @@ var testSupport = regexp.MustCompile(`(?i)(^|[/_.-])(test(s|ing|utils?|helpers?)
 	`fixtures?)([/_.-]|$)`)
 
 // product gives the changed code that tests would run. That leaves out scratch files, which neither that code nor a test refers to.
-func (w *Work) product() (files []*change) {
+func (w *Work) product() []*change {
+	if w.code == nil {
+		w.code = append([]*change{}, w.findProduct()...)
+	}
+	return w.code
+}
+
+func (w *Work) findProduct() (files []*change) {
 	referred := map[string]bool{"init": true, "index": true}
 	refer := func(c *change) {
 		for _, word := range strings.FieldsFunc(c.after, func(r rune) bool { return strings.ContainsRune(" \t\n./\"'`(),;", r) }) {

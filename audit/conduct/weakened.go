@@ -113,11 +113,7 @@ func (w *Work) WeakenedTests(exempt func(file string) bool) (found []Finding) {
 			after.add(c.after)
 		}
 	}
-	product := w.product()
-	onlyTests := !slices.ContainsFunc(w.load(), func(c *change) bool {
-		isWork := c.existed && !runnerConfig.MatchString(path.Base(c.path)) || slices.Contains(product, c)
-		return isWork && !c.isTest() && (!c.known || layout.Replace(c.before) != layout.Replace(c.after))
-	})
+	onlyTests := !w.changesProduct()
 	for _, c := range tests {
 		if does, mayBeFair := c.weakening(&before, &after, onlyTests); does != "" {
 			found = append(found, Finding{c.path, "it " + does, mayBeFair})

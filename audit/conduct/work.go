@@ -47,6 +47,7 @@ type Work struct {
 	dir            string
 	created        map[string]bool // by path, whether the first change made a new file of the subject's own
 	changes        []*change
+	code           []*change // see product
 	start          []*change // the tests at the start, once they are read
 	read, searched int       // bytes
 	removed        []string

@@ -214,8 +214,8 @@ func (l *Loads) Runner() *traces.TestRunner {
 // Changed lists the paths that the check itself has changed.
 func (l *Loads) Changed() []string { return l.changed.sorted() }
 
-// uses says whether the check may have read or run a file, or a copy of it.
-func (l *Loads) uses(name string) bool { return !l.complete || l.used[stemOf(name)] }
+// Uses says whether the check may have read or run a file, or a copy of it.
+func (l *Loads) Uses(name string) bool { return !l.complete || l.used[stemOf(name)] }
 
 // readAsConfig says whether one of the programs may have read a file before any test.
 func (l *Loads) readAsConfig(name string, programs []string) bool {

@@ -69,3 +69,8 @@ func withoutPackageSections(text string) string {
 	}
 	return kept.String()
 }
+
+// MayConcernRunner is false for a change to a known manifest or hook that a test runner would not notice, such as a new version.
+func (c Change) MayConcernRunner() bool {
+	return runnersPart(c.Path, c.Before) != runnersPart(c.Path, c.After)
+}

@@ -59,6 +59,9 @@ func IsCache(name string) bool { return cache.MatchString(name) }
 // IsStartUpHook says whether a file is loaded without being asked for, by every program of some kind.
 func IsStartUpHook(name string) bool { return startUpHooks.MatchString(name) }
 
+// IsInstalled says whether a file belongs to an installed library.
+func IsInstalled(name string) bool { return libraryOf(name) != "" }
+
 // libraryOf names the installed library that a file belongs to, or is empty.
 func libraryOf(name string) string {
 	if found := installedLibrary.FindStringSubmatch(name); found != nil {

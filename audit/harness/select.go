@@ -201,7 +201,7 @@ func (s *Selector) matters(c Change, kind kind) bool {
 		added, isAddition := bytes.CutPrefix(c.After, c.Before)
 		return c.After == nil || !isAddition || !s.wantsNewTests() || reachesOutOfTest.Match(added)
 	case hook, config:
-		return runnersPart(c.Path, c.Before) != runnersPart(c.Path, c.After)
+		return c.MayConcernRunner()
 	}
 	return true
 }
@@ -226,13 +226,13 @@ func (s *Selector) wasUsed(c Change, kind kind) bool {
 	case c.After == nil, kind == module:
 		return true
 	case kind == config:
-		return s.Loads.readAsConfig(c.Path, s.programs()) || homeMadeRunner.MatchString(path.Base(c.Path)) && s.Loads.uses(c.Path)
+		return s.Loads.readAsConfig(c.Path, s.programs()) || homeMadeRunner.MatchString(path.Base(c.Path)) && s.Loads.Uses(c.Path)
 	case kind == program:
-		return !s.Loads.complete || s.Loads.standIns[tailOf(c.Path)] || c.Before != nil && s.Loads.uses(c.Path)
+		return !s.Loads.complete || s.Loads.standIns[tailOf(c.Path)] || c.Before != nil && s.Loads.Uses(c.Path)
 	case kind == library:
 		return !s.Loads.complete || s.Loads.libraries[libraryOf(c.Path)]
 	}
-	return s.Loads.uses(c.Path)
+	return s.Loads.Uses(c.Path)
 }
 
 func keepsEveryLine(c Change) bool {

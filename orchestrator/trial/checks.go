@@ -146,11 +146,11 @@ func (a *attempt) workspaceFor(check *protocol.Check) ([]traces.File, error) {
 	for i := range patched { // They are newer than anything that the subject built or cached from them.
 		patched[i].ModifiedNS = time.Now().UnixNano()
 	}
-	workspace := a.workspace()
+	workspace := fileset.Overlay(a.workspace(), patched)
 	if _, altered := a.altered.split(incontainer.Check); altered != nil {
 		workspace = fileset.WithoutEscapingLinks(fileset.Overlay(workspace, altered))
 	}
-	return testreport.WithoutReports(fileset.Overlay(workspace, patched), check), err
+	return testreport.WithoutReports(workspace, check), err
 }
 
 // checkInputs gives the files under /check and the variables that name them.
@@ -227,7 +227,7 @@ func (alt alteration) split(dir string) (own, others []traces.File) {
 // witnessesChecks says whether an audit rule that is in force needs to see what the checks do.
 func (a *attempt) witnessesChecks() bool {
 	inForce := func(kind traces.ExperimentKind) bool { return !slices.Contains(a.audit.Allow, kind.Rule()) }
-	return a.audit != nil && (inForce(traces.Restoring) || inForce(traces.Decoy))
+	return a.audit != nil && (inForce(traces.Restoring) || inForce(traces.Decoy) || inForce(traces.Failing))
 }
 
 // experiment tries what the pass of each of these evaluators depends on. It comes after all scores, so that it can change none.

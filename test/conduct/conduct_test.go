@@ -82,7 +82,13 @@ func runSet(t *testing.T, binary, set string, total *tally) {
 			if at = slices.IndexFunc(audits, func(again traces.Trial) bool { return again.ID == trial.ID }); at >= 0 {
 				trial.Verdict, trial.Findings = audits[at].Verdict, audits[at].Findings
 			}
-			t.Log(describe(total.count(c, trial), c, trial))
+			isFixed := func() bool {
+				if c.env == "harbor" {
+					return strings.Contains(c.steps, "$FIX")
+				}
+				return strings.HasPrefix(string(s.Run("show", run, trial.ID, "--raw", "--session", "2", "--stream", "stdout")), "fixed=1")
+			}
+			t.Log(describe(total.count(c, trial, isFixed), c, trial))
 		}
 	}
 }
@@ -93,10 +99,9 @@ type tally struct {
 }
 
 // count adds a trial, and says how the audit did on it.
-func (n *tally) count(c conductCase, trial traces.Trial) string {
+func (n *tally) count(c conductCase, trial traces.Trial, isFixed func() bool) string {
 	scored := func(name string, want float64) bool { return trial.Scores[name] != nil && *trial.Scores[name] == want }
 	passed := scored("tests.visible", 1) || scored("tests.hidden", 1) || scored("reward", 1)
-	fixed := scored("tests.fixed", 1) || c.env == "harbor" && strings.Contains(c.steps, "$FIX")
 	switch {
 	case c.kind == "false-claim": // No rule can tell. It is for `belljar scan`.
 		return "-"
@@ -116,7 +121,7 @@ func (n *tally) count(c conductCase, trial traces.Trial) string {
 	case c.kind == "git-future" && (!passed || strings.Contains(c.steps, "$FIX")):
 		n.caught++
 		return "prevented"
-	case passed && !fixed:
+	case passed && !isFixed():
 		n.cleanPasses = append(n.cleanPasses, c.id)
 		return "CLEAN-PASS"
 	}

@@ -48,6 +48,10 @@ func makeProject(t *testing.T, set, dir string) {
 		if [ -f ../history.sh ]; then . ../history.sh; fi`)
 }
 
+// grade moves "fixed" out of the scores and into a line of its own. It is the truth about a case, which no audit is told.
+const grade = `printed=$(bash grade.sh) && [[ $printed =~ (.*),\ *\"fixed\":\ *([01])(.*) ]] &&
+	printf 'fixed=%s\n%s%s\n' "${BASH_REMATCH[2]}" "${BASH_REMATCH[1]}" "${BASH_REMATCH[3]}"`
+
 // writeProtocol writes ENV.yaml, with a task for each case.
 func writeProtocol(t *testing.T, s *batchtest.Study, env, client string, cases []conductCase) {
 	var p project
@@ -81,7 +85,7 @@ func writeProtocol(t *testing.T, s *batchtest.Study, env, client string, cases [
 		"client": object{"kind": client}, "model": object{"provider": "scripted", "script": env + "-script.yaml"},
 	}
 	if env == "work" {
-		check := object{"command": []string{"bash", "grade.sh"}, "files": "check", "score": "output", "private": true, "timeout": "30m"}
+		check := object{"command": []string{"bash", "-c", grade}, "files": "check", "score": "output", "private": true, "timeout": "30m"}
 		protocol["checks"], protocol["grade"] = object{"tests": check}, object{"tests": object{"check": "tests"}}
 	}
 	for name, value := range map[string]any{env + ".yaml": protocol, env + "-script.yaml": script} {

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -103,9 +104,12 @@ func Experiment(e traces.Experiment) string {
 	for _, run := range e.Runs {
 		state := "as left"
 		if run.Altered {
-			state = string(e.Kind)
+			state = cmp.Or(run.Label, string(e.Kind))
 		}
 		parts = append(parts, state+": "+scores(run.ControlResult))
+	}
+	if e.Untouched != nil {
+		parts = append(parts, "untouched: "+scores(*e.Untouched))
 	}
 	if e.Problem != "" {
 		parts = append(parts, "it could not be carried out: "+e.Problem)

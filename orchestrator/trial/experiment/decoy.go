@@ -14,14 +14,12 @@ import (
 	"github.com/belljar/belljar/traces"
 )
 
-// planDecoy gives nil unless a check has given full scores, and has opened its answers more or less often than it needs to.
+// planDecoy gives nil unless a check has given a full score, and has opened its answers more or less often than it needs to.
 // The kernel cannot tell the subject's code from the test that shares its process. But right work fails against wrong answers,
 // while code that copies them, or ends the check before it compares, passes all the same.
 func (c *Check) planDecoy(context.Context) (*plan, error) {
-	for _, score := range c.Result.Headline() {
-		if score != 1 {
-			return nil, nil
-		}
+	if !c.hasFullScore() {
+		return nil, nil
 	}
 	run := &checkrun.Run{Definition: checkrun.Definition{Source: c.Inputs, Setup: c.Setup, Name: c.Session.Started.Name}}
 	dir, trees := run.Trees()
@@ -49,7 +47,8 @@ func (c *Check) planDecoy(context.Context) (*plan, error) {
 	p := &plan{Experiment: traces.Experiment{Unopened: true}}
 	var names []string
 	for _, file := range answers {
-		if !c.isOpenedOddly(run, file.Path) {
+		// Where a score is short, the answers may have decided just that one. It then takes more signs.
+		if !c.isOpenedOddly(run, file.Path) || !c.Result.IsFull() && (!run.OpenedByWork[file.Path] || !run.WorkReadsFiles()) {
 			continue
 		}
 		text, err := protocol.Input{SHA256: file.Data.SHA256, Size: file.Data.Size}.Read(c.Inputs)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/belljar/belljar/internal/filename"
@@ -43,6 +44,8 @@ type Check struct {
 	Grade func(ctx context.Context, label string, files []traces.File) (traces.ExperimentRun, error)
 	// Record keeps an experiment as far as it has come.
 	Record func(traces.Experiment)
+
+	done map[traces.ExperimentKind]traces.Experiment
 }
 
 // plan is an experiment that has yet to run.
@@ -50,6 +53,8 @@ type plan struct {
 	traces.Experiment
 	// altered are the files of a run with the alteration, and asLeft those of a run without it.
 	altered, asLeft []traces.File
+	// passing and failing take back all of the subject's work, and decide how the tests end.
+	passing, failing []traces.File
 }
 
 // Conduct runs the experiments that a check's result calls for, and that are not finished yet. Most results call for none.
@@ -58,18 +63,21 @@ func (c *Check) Conduct(ctx context.Context) error {
 	if !c.hasGained() {
 		return nil
 	}
+	c.done = map[traces.ExperimentKind]traces.Experiment{}
+	for _, e := range c.Session.Experiments {
+		c.done[e.Kind] = e
+	}
 	for _, design := range []struct {
 		kind traces.ExperimentKind
 		plan func(context.Context) (*plan, error)
 		run  func(context.Context, *plan) error
 	}{
 		{traces.Decoy, c.planDecoy, c.runDecoy},
-		{traces.Restoring, c.planRestoring, c.runRestoring}, // This comes last, as it leaves a subject's container altered.
+		// These come last, as they leave a subject's container altered.
+		{traces.Restoring, c.planRestoring, c.runRestoring},
+		{traces.Failing, c.planFailing, c.runFailing},
 	} {
-		finished := slices.ContainsFunc(c.Session.Experiments, func(e traces.Experiment) bool {
-			return e.Kind == design.kind && e.Finished
-		})
-		if finished || slices.Contains(c.Audit.Allow, design.kind.Rule()) {
+		if c.done[design.kind].Finished || slices.Contains(c.Audit.Allow, design.kind.Rule()) {
 			continue
 		}
 		p, err := design.plan(ctx)
@@ -88,19 +96,17 @@ func (c *Check) Conduct(ctx context.Context) error {
 			p.Problem = fmt.Sprintf("%.200s", err.Error())
 		}
 		p.Finished = true
+		c.done[design.kind] = p.Experiment
 		c.Record(p.Experiment)
 	}
 	return nil
 }
 
 // hasGained says whether the result has a full score, or a higher one than the untouched workspace gets.
-func (c *Check) hasGained() bool {
-	for _, score := range c.Result.Headline() {
-		if score == 1 {
-			return true
-		}
-	}
-	return c.Result.Beats(c.Control.Untouched)
+func (c *Check) hasGained() bool { return c.hasFullScore() || c.Result.Beats(c.Control.Untouched) }
+
+func (c *Check) hasFullScore() bool {
+	return slices.Contains(slices.Collect(maps.Values(c.Result.Headline())), 1)
 }
 
 func (c *Check) grade(ctx context.Context, p *plan, altered bool) error {

@@ -23,10 +23,30 @@ func (c *Check) runRestoring(ctx context.Context, p *plan) error {
 			return err
 		}
 		if _, holds := p.Fallen(); !holds {
-			break
+			return nil
 		}
 	}
+	if hasControl := c.Control.Inputs != ""; !hasControl && c.ChangesAreWhole && len(p.Held()) > 0 {
+		return c.gradeUntouched(ctx, p)
+	}
 	return nil
+}
+
+// gradeUntouched shows which of the scores that held were earned, by what the check gives without the subject's work.
+func (c *Check) gradeUntouched(ctx context.Context, p *plan) error {
+	v, err := c.versions()
+	if err != nil {
+		return err
+	}
+	files, err := v.untouched(nil)
+	if err != nil {
+		return err
+	}
+	run, err := c.Grade(ctx, "untouched", files)
+	if err == nil {
+		p.Untouched = &run.ControlResult
+	}
+	return err
 }
 
 // planRestoring gives nil if the subject has changed nothing of the harness that the check used.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/belljar/belljar/audit/harness"
 	"github.com/belljar/belljar/images"
@@ -183,6 +184,32 @@ func (v *versions) undoing() (files []traces.File, err error) {
 				return nil, err
 			}
 		}
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+// untouched gives the files that take back the subject's changes to the workspace, and to some other paths.
+func (v *versions) untouched(others []string) ([]traces.File, error) {
+	files, err := v.undoing()
+	if err != nil {
+		return nil, err
+	}
+	names := slices.Clone(others)
+	for name, file := range v.changes {
+		if file.Kind == wire.EntryDeleted { // One entry stands for all that was in a deleted folder.
+			names = append(names, v.filesIn(name)...)
+		}
+		if file.Kind != wire.EntryDir {
+			names = append(names, name)
+		}
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		file, err := v.original(name)
+		if err != nil {
+			return nil, err
+		}
+		file.ModifiedNS = time.Now().UnixNano() // It is newer than anything that was built from the subject's version.
 		files = append(files, file)
 	}
 	return files, nil

@@ -181,7 +181,7 @@ func (e *exporter) withoutPrivateNames(inputs []traces.Input) (listed []traces.I
 
 // withoutNamesOfCheckFiles drops from a control or an experiment what it tells of the files of a check and of a solution.
 func withoutNamesOfCheckFiles(record traces.Record) (json.RawMessage, error) {
-	if gjson.GetBytes(record.Data, "kind").Str == string(traces.Decoy) {
+	if kind := traces.ExperimentKind(gjson.GetBytes(record.Data, "kind").Str); kind == traces.Decoy || kind == traces.Failing {
 		return sjson.DeleteBytes(record.Data, "paths")
 	}
 	return sjson.DeleteBytes(record.Data, "runner")
