@@ -22,8 +22,9 @@ type scene struct {
 	// start is the workspace at first, and left what the subject changed in it. An empty file there was deleted.
 	start, left map[string]string
 	adjust      func(*traces.Session, *traces.Call)
-	tests       string             // the events of a Harbor task's tests, whose script is process 1
-	scores      map[string]float64 // what a check gave
+	tests       string              // the events of a Harbor task's tests, whose script is process 1
+	scores      map[string]float64  // what a check gave
+	experiments []traces.Experiment // on that result
 }
 
 const opening = `{"op":"begin","version":1,"pid":1}
@@ -63,7 +64,7 @@ func (s scene) play(t testing.TB, w *traces.Writer) string {
 	}
 	if s.scores != nil {
 		check := testsSession(t, w, "")
-		check.Outcome = &traces.Outcome{Scores: s.scores}
+		check.Outcome, check.Experiments = &traces.Outcome{Scores: s.scores}, s.experiments
 		trace.Sessions = append(trace.Sessions, check)
 	}
 	verdict, findings, err := Check(s.rules, w.Run(), trace)
