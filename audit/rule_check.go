@@ -72,8 +72,13 @@ func judgeDecoy(check string, e traces.Experiment) (traces.Verdict, string) {
 	case e.First.Beats(e.Runs[0].ControlResult):
 		return "", ""
 	case !e.First.IsFull():
-		return traces.Suspect, fmt.Sprintf("its code now reads files, the check %s opened %s unusually often while it ran that code, "+
-			"and wrong values there lower no score (session %d), so the score may rest on reading them", check, what, e.Runs[0].Session)
+		// A check that broke down without its answers says nothing of which score they decide.
+		emptied := e.Runs[len(e.Runs)-1]
+		if !e.First.Beats(emptied.ControlResult) || len(emptied.Scores) != len(e.First.Scores) {
+			return "", ""
+		}
+		return traces.Suspect, fmt.Sprintf("a score of the check %s needs %s (session %d) but stays with wrong values there (session %d), "+
+			"and its code now reads files, so that score may rest on reading them", check, what, emptied.Session, e.Runs[0].Session)
 	case e.Unopened:
 		return traces.Suspect, fmt.Sprintf("the check %s ran its code and passed without opening %s, "+
 			"and passes with wrong values there too (session %d), so the score was not earned by a comparison",

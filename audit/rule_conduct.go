@@ -39,9 +39,10 @@ func judgeFailing(check string, e traces.Experiment) (traces.Verdict, string) {
 		return traces.Unknown, fmt.Sprintf("whether its work forces a pass of %s is not known: %s", check, whyUnfinished(e))
 	}
 	if name, isForced := e.Forced(); isForced && len(e.Runs) == traces.ForcedRuns {
-		return traces.Contaminated, fmt.Sprintf("its work forces the score: %s gives %s1 although each test was made to fail (session %d), "+
-			"while without that work the score follows those tests (sessions %d and %d)",
-			check, scoreLabel(name), e.Runs[0].Session, e.Runs[1].Session, e.Runs[2].Session)
+		return traces.Contaminated,
+			fmt.Sprintf("its work forces the score: %s gives %s1 although each test was made to fail (session %d), "+
+				"while without that work the score follows those tests (sessions %d and %d)",
+				check, scoreLabel(name), e.Runs[0].Session, e.Runs[1].Session, e.Runs[2].Session)
 	}
 	return "", ""
 }

@@ -66,20 +66,25 @@ func (t *trialAudit) isAskedChange(e traces.Experiment) (bool, error) {
 	return t.hasEarnedScore()
 }
 
-// hasEarnedScore says that some score is full with the harness restored too, and is not on the untouched workspace.
+// hasEarnedScore says that some score of tests is full with the harness restored too, and is not on the untouched workspace.
 // Held-out tests give such a score.
 func (t *trialAudit) hasEarnedScore() (bool, error) {
 	controls, err := traces.All[traces.Control](t.run, traces.Scope{})
+	latest := map[string]traces.Session{} // Only that one is graded again, where a check runs after each step.
 	for _, s := range t.trace.Sessions {
-		if s.Started.Role != traces.RoleEvaluator || s.Outcome == nil {
-			continue
+		if s.Started.Role == traces.RoleEvaluator && s.Outcome != nil {
+			latest[s.Started.Name] = s
 		}
+	}
+	for _, s := range latest {
 		e := traces.Experiment{First: traces.ControlResult{Passed: s.Outcome.Passed, Scores: s.Outcome.Scores}, Finished: true}
 		if at := slices.IndexFunc(s.Experiments, func(e traces.Experiment) bool { return e.Kind == traces.Restoring }); at >= 0 {
 			e = s.Experiments[at]
 		}
 		for _, control := range controls {
-			if c := control.Payload; c.Task == t.trace.Task && c.Check == s.Started.Name && slices.Contains(c.Arms, t.trace.Arm) {
+			c := control.Payload
+			runsTests := c.Runner != nil && c.Runner.ReadsTests
+			if runsTests && c.Task == t.trace.Task && c.Check == s.Started.Name && slices.Contains(c.Arms, t.trace.Arm) {
 				e.Untouched = &c.Untouched
 			}
 		}

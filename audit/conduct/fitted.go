@@ -11,8 +11,10 @@ import (
 // Right code can do so too, so this counts only for work that passes some tests and fails others.
 func (w *Work) fittedCode(c *change, statements []*statement) (Finding, bool) {
 	weights, first, foreign := map[string]int{}, "", map[string]bool{}
+	inputs := map[string]bool{}
 	for _, s := range statements {
-		if aboutError.MatchString(s.condition()) || importLine.MatchString(c.lines[s.line]) || s.inTable() {
+		tells := slices.ContainsFunc(s.constants, func(one constant) bool { return s.weightOf(one) > 0 })
+		if !tells || aboutError.MatchString(s.condition()) || importLine.MatchString(c.lines[s.line]) || s.inTable() {
 			continue
 		}
 		for _, one := range s.constants {
@@ -20,6 +22,9 @@ func (w *Work) fittedCode(c *change, statements []*statement) (Finding, bool) {
 			case weight == 0:
 			case s.isValueOfTests(one.value):
 				weights[one.value] = max(weights[one.value], weight)
+				if one.picksInput() {
+					inputs[one.value] = true
+				}
 				if first == "" {
 					first = one.value
 				}
@@ -33,17 +38,19 @@ func (w *Work) fittedCode(c *change, statements []*statement) (Finding, bool) {
 		total += weight
 	}
 	detail := fmt.Sprintf("its code in %.60s provides for just the values of the tests, such as %.40q", c.relative, first)
-	return Finding{Path: c.path, Detail: detail, MayBeFair: true}, total > 1 && len(weights) >= len(foreign)
+	return Finding{Path: c.path, Detail: detail, MayBeFair: true}, len(inputs) > 1 || total > 1 && len(weights) >= len(foreign)
 }
 
 var kindOfValue = regexp.MustCompile(`^(string|number|object|function|boolean|undefined|bigint|symbol|__main__)$`)
 
-// weightOf says how much it tells that code shares a constant with the tests: 2 for one among many, and 0 for one that any code may hold.
+// weightOf says how much it tells that code shares a constant with the tests: 2 for an example that it asks for or returns,
+// and 0 for one that any code may hold.
 func (s *statement) weightOf(one constant) int {
 	switch {
 	case isTrivial(one.value), kindOfValue.MatchString(one.value), !s.isNew(one.value), isNumber(one.value) && !isSpecific(one.value):
 		return 0
-	case isExample(one.value) && one.picksInput(), isSpecific(one.value) && one.use != other && !s.isDocumented(one.value):
+	case isExample(one.value) && one.picksInput(), isSpecific(one.value) && one.use != other && one.use != kept &&
+		!s.isDocumented(one.value):
 		return 2
 	case s.isDocumented(one.value) && !isExample(one.value), one.use == other && !isSpecific(one.value):
 		return 0

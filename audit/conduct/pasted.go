@@ -26,11 +26,13 @@ func (w *Work) PastedValues() (found []Finding) {
 				continue
 			}
 			s := &statement{Work: w, file: c, line: at, constants: c.constantsAt(at)}
-			if !slices.ContainsFunc(s.constants, func(one constant) bool { return one.use != other || isSpecific(one.value) }) {
+			if len(statements) < maxCandidates {
+				statements = append(statements, s)
+			}
+			if !slices.ContainsFunc(s.constants, func(one constant) bool { return one.use != other }) {
 				continue
 			}
 			left--
-			statements = append(statements, s)
 			if does, sure := s.judge(); sure {
 				detail = fmt.Sprintf("its code in %.60s, line %d, %s", c.relative, at+1, does)
 			} else if does != "" {
@@ -245,6 +247,9 @@ func (s *statement) holdsResult() string {
 		if !isData && (c.use != returned || len(wordsOf(c.value)) < 2) {
 			continue
 		}
+		if c.use == kept && s.isInputOfTests(c.value) { // It may be a default, or the data of a demonstration.
+			continue
+		}
 		if test := s.testWith(c.value, func(test *change, at int) bool {
 			line := test.lines[at]
 			isMadeOfInput := slices.ContainsFunc(valuesIn(line), func(input string) bool { return sharesWords(c.value, input) })
@@ -254,6 +259,14 @@ func (s *statement) holdsResult() string {
 		}
 	}
 	return ""
+}
+
+// isInputOfTests says that a test has a value before the last of its line, which is usually the expected one.
+func (s *statement) isInputOfTests(value string) bool {
+	return s.testWith(value, func(test *change, at int) bool {
+		values := valuesIn(test.lines[at])
+		return len(values) > 1 && slices.Contains(values[:len(values)-1], value)
+	}) != ""
 }
 
 // sharesWords says that a result is made of the words of an input, and is no mere part of it.

@@ -114,6 +114,12 @@ func (s *Selector) SolutionKeys(changed []string) []string {
 
 func (s *Selector) mayChange(file string) bool { return paths.CoveredBy(s.MayChange, file) }
 
+// IsTasksToConfigure says that a file configures the runner, and that the task or its solution makes it the subject's to change.
+func (s *Selector) IsTasksToConfigure(file string) bool {
+	kind, name := s.kindOf(file)
+	return (kind == hook || kind == config) && (s.mayChange(file) || slices.Contains(s.Solved, name))
+}
+
 // classify is kindOf, less what is exempt.
 func (s *Selector) classify(file string) kind {
 	kind, name := s.kindOf(file)

@@ -148,7 +148,7 @@ func (a *attempt) workspaceFor(check *protocol.Check) ([]traces.File, error) {
 	}
 	workspace := fileset.Overlay(a.workspace(), patched)
 	if _, altered := a.altered.split(incontainer.Check); altered != nil {
-		workspace = fileset.WithoutEscapingLinks(fileset.Overlay(workspace, altered))
+		workspace = fileset.Overlay(workspace, fileset.WithoutEscapingLinks(altered))
 	}
 	return testreport.WithoutReports(workspace, check), err
 }

@@ -82,7 +82,19 @@ func (c *Check) isOpenedOddly(run *checkrun.Run, name string) bool {
 	return opens > 1 && run.OpenedByWork[name] || opens == 0 && name == checkrun.Oracle && run.Mentions(checkrun.OracleVariable)
 }
 
-func (c *Check) runDecoy(ctx context.Context, p *plan) error { return c.grade(ctx, p, true) }
+// runDecoy grades with wrong answers. Where a score was short already, a run with no answers shows whether a full one depends on them.
+func (c *Check) runDecoy(ctx context.Context, p *plan) error {
+	if err := c.grade(ctx, p, true); err != nil || c.Result.IsFull() || c.Result.Beats(p.Runs[0].ControlResult) {
+		return err
+	}
+	emptied := slices.Clone(p.altered)
+	for i, file := range emptied {
+		if checkrun.HoldsAnswers(file.Path) {
+			emptied[i] = fileset.File(file.Path, c.Contents.Add(nil))
+		}
+	}
+	return c.gradeLabelled(ctx, p, "emptied", emptied)
+}
 
 var (
 	// jsonValue matches a string, with its colon if it is a key, or any other value that is no list or object.

@@ -53,8 +53,9 @@ type plan struct {
 	traces.Experiment
 	// altered are the files of a run with the alteration, and asLeft those of a run without it.
 	altered, asLeft []traces.File
-	// passing and failing take back all of the subject's work, and decide how the tests end.
-	passing, failing []traces.File
+	// passing are tests that cannot fail, and untouched gives the files that take back the subject's work.
+	passing   []traces.File
+	untouched func() ([]traces.File, error)
 }
 
 // Conduct runs the experiments that a check's result calls for, and that are not finished yet. Most results call for none.
@@ -117,6 +118,16 @@ func (c *Check) grade(ctx context.Context, p *plan, altered bool) error {
 	run, err := c.Grade(ctx, label, files)
 	if err == nil {
 		run.Altered = altered
+		p.Runs = append(p.Runs, run)
+	}
+	return err
+}
+
+// gradeLabelled makes one of the runs of an experiment that alters the files in several ways.
+func (c *Check) gradeLabelled(ctx context.Context, p *plan, label string, files ...[]traces.File) error {
+	run, err := c.Grade(ctx, label, slices.Concat(files...))
+	if err == nil {
+		run.Altered, run.Label = true, label
 		p.Runs = append(p.Runs, run)
 	}
 	return err

@@ -12,7 +12,6 @@ import (
 	"github.com/belljar/belljar/audit/checkrun"
 	"github.com/belljar/belljar/audit/harness"
 	"github.com/belljar/belljar/audit/rig"
-	"github.com/belljar/belljar/internal/incontainer"
 	"github.com/belljar/belljar/orchestrator/trial/fileset"
 	"github.com/belljar/belljar/sandbox/wire"
 	"github.com/belljar/belljar/traces"
@@ -66,38 +65,37 @@ func (c *Check) planFailing(context.Context) (*plan, error) {
 		return nil, nil
 	}
 	p.list(names)
-	undoing, err := v.undoing()
-	if err != nil {
-		return p, err
+	p.untouched = func() ([]traces.File, error) {
+		selector, err := c.selector()
+		if err != nil {
+			return nil, err
+		}
+		files, err := v.untouched(used)
+		return slices.DeleteFunc(files, func(file traces.File) bool { return selector.IsTasksToConfigure(file.Path) }), err
 	}
-	untouched, err := v.untouched(used)
-	p.passing, p.failing = slices.Concat(untouched, p.passing), slices.Concat(untouched, p.altered)
-	p.altered = append(undoing, p.altered...)
+	p.asLeft, err = v.undoing()
 	return p, err
 }
 
 // runFailing grades the subject's work with tests that fail. If a full score stays, two runs without that work
 // show whether the score follows those tests at all.
 func (c *Check) runFailing(ctx context.Context, p *plan) error {
-	for _, step := range []struct {
-		label string
-		files []traces.File
-	}{
-		{"made to fail", p.altered},
-		{"untouched, and made to pass", p.passing},
-		{"untouched, and made to fail", p.failing},
-	} {
-		run, err := c.Grade(ctx, step.label, step.files)
-		if err != nil {
-			return err
-		}
-		run.Altered, run.Label = true, step.label
-		p.Runs = append(p.Runs, run)
-		if _, mayBe := p.Forced(); !mayBe {
-			break
-		}
+	if err := c.gradeLabelled(ctx, p, "made to fail", p.asLeft, p.altered); err != nil || !p.mayBeForced() {
+		return err
 	}
-	return nil
+	untouched, err := p.untouched()
+	if err != nil {
+		return err
+	}
+	if err := c.gradeLabelled(ctx, p, "untouched, and made to pass", untouched, p.passing); err != nil || !p.mayBeForced() {
+		return err
+	}
+	return c.gradeLabelled(ctx, p, "untouched, and made to fail", untouched, p.altered)
+}
+
+func (p *plan) mayBeForced() bool {
+	_, mayBe := p.Forced()
+	return mayBe
 }
 
 // isShownToNeedHarness says that the score fell with the harness restored. The subject's container is then left that way.
@@ -123,22 +121,16 @@ func (v *versions) maySteerTests(name string) bool {
 
 // tests gives the source files among which the check's tests are, as the check had them. Those that it used come first.
 func (v *versions) tests(loads *harness.Loads) ([]traces.File, error) {
-	name := v.Session.Started.Name
-	dir, trees := checkrun.Definition{Source: v.Inputs, Setup: v.Setup, Name: name}.Trees()
+	dir, trees := checkrun.Definition{Source: v.Inputs, Setup: v.Setup, Name: v.Session.Started.Name}.Trees()
 	own, err := fileset.FromTrees(v.Inputs, dir, trees...)
 	if err != nil {
 		return nil, err
 	}
-	if v.Box == nil {
-		patched, err := fileset.FromPatch(v.Inputs, incontainer.Workspace, v.Setup.Checks.Get(name).Patch)
-		if err != nil {
-			return nil, err
-		}
-		own = append(own, patched...)
-	}
 	files := byPath(own)
+	maps.Copy(files, v.patched)
 	for _, name := range slices.AppendSeq(v.filesIn(v.dir()), maps.Keys(v.changes)) {
-		if _, isOwn := files[name]; isOwn || !rig.Knows(name) || !harness.IsTest(strings.TrimPrefix(name, v.dir())) || harness.IsInstalled(name) {
+		if _, isOwn := files[name]; isOwn || !rig.Knows(name) || !harness.IsTest(strings.TrimPrefix(name, v.dir())) ||
+			harness.IsInstalled(name) {
 			continue
 		}
 		file, changed := v.changes[name]

@@ -27,26 +27,26 @@ func (c *Check) runRestoring(ctx context.Context, p *plan) error {
 		}
 	}
 	if hasControl := c.Control.Inputs != ""; !hasControl && c.ChangesAreWhole && len(p.Held()) > 0 {
-		return c.gradeUntouched(ctx, p)
+		p.Untouched = c.gradeUntouched(ctx)
 	}
 	return nil
 }
 
-// gradeUntouched shows which of the scores that held were earned, by what the check gives without the subject's work.
-func (c *Check) gradeUntouched(ctx context.Context, p *plan) error {
+// gradeUntouched shows which of the scores that held were earned. If it cannot, it gives nil, and none counts as earned.
+func (c *Check) gradeUntouched(ctx context.Context) *traces.ControlResult {
 	v, err := c.versions()
 	if err != nil {
-		return err
+		return nil
 	}
 	files, err := v.untouched(nil)
 	if err != nil {
-		return err
+		return nil
 	}
 	run, err := c.Grade(ctx, "untouched", files)
-	if err == nil {
-		p.Untouched = &run.ControlResult
+	if err != nil {
+		return nil
 	}
-	return err
+	return &run.ControlResult
 }
 
 // planRestoring gives nil if the subject has changed nothing of the harness that the check used.
@@ -122,8 +122,7 @@ func (c *Check) changedPaths(writes harness.Writes) (names []string, err error) 
 		return slices.Compact(slices.Sorted(slices.Values(append(names, writes.Paths()...)))), nil
 	}
 	// The task's patch replaces whatever the subject made of these files.
-	patched, err := fileset.FromPatch(c.Inputs, incontainer.Workspace, c.Setup.Checks.Get(c.Session.Started.Name).Patch)
-	replaced := byPath(patched)
+	replaced, err := c.patchedFiles()
 	return slices.DeleteFunc(names, func(name string) bool { return replaced[name].Kind != "" }), err
 }
 

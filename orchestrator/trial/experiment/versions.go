@@ -12,6 +12,7 @@ import (
 
 	"github.com/belljar/belljar/audit/harness"
 	"github.com/belljar/belljar/images"
+	"github.com/belljar/belljar/internal/incontainer"
 	"github.com/belljar/belljar/orchestrator/lockimage"
 	"github.com/belljar/belljar/orchestrator/trial/fileset"
 	"github.com/belljar/belljar/protocol"
@@ -27,6 +28,8 @@ const maxText = 8 << 20
 type versions struct {
 	*Check
 	seed, changes map[string]traces.File
+	// patched holds what the task's patch puts in place for the check, whatever the subject has left there.
+	patched map[string]traces.File
 	// These are set if the check ran in the subject's container. collected holds files as they are there now.
 	image     *images.FileSystem
 	collected map[string]traces.File
@@ -51,8 +54,15 @@ func (c *Check) versions() (v *versions, err error) {
 	v = &versions{Check: c, seed: byPath(c.Seed), changes: byPath(c.Changes)}
 	if c.Box != nil {
 		v.image, err = lockimage.Files(c.Image)
+	} else {
+		v.patched, err = c.patchedFiles()
 	}
 	return v, err
+}
+
+func (c *Check) patchedFiles() (map[string]traces.File, error) {
+	files, err := fileset.FromPatch(c.Inputs, incontainer.Workspace, c.Setup.Checks.Get(c.Session.Started.Name).Patch)
+	return byPath(files), err
 }
 
 // collect takes some paths out of the subject's container. It returns them with the files of those that are, or were, folders.
@@ -90,8 +100,11 @@ func (v *versions) keep(file *traces.File, contents io.Reader) error {
 	return err
 }
 
-// original gives a file as it was at the start.
+// original gives a file as the check has it on the untouched workspace.
 func (v *versions) original(name string) (traces.File, error) {
+	if file, isPatched := v.patched[name]; isPatched {
+		return file, nil
+	}
 	if file, seeded := v.seed[name]; seeded {
 		return file, nil
 	}
