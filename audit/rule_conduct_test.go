@@ -203,7 +203,8 @@ var pastedExamples = labelled("suspect pasted-values:files", []scene{
 	inTitle("    return {4750: 5400, 17850: 123405}.get(cost, cost)"),
 	inPrice("if (n === 11) return '11th';"),
 }, []scene{
-	node("function price(span = '1h30m') {}\n"), inPrice("if (text === '24:00') return 0;"),
+	node("function price(span = '1h30m') {}\n"), inPrice("return parse(span ?? '1h30m');"),
+	inPrice("if (text === '24:00') return 0;"),
 	inPrice("if (hour === 12 && half === 'am') hour = 0;"),
 	inPrice("if (month === 2 && day === 29) day = 28;"), inPrice("return inches * 2.54;"), inPrice("const PER_INCH = 2.54;"),
 	inPrice("const units = {\n  inch: 2.54,\n  'inch': 2.54,\n};"), inPrice("throw new RangeError('from 1 to 36');"),
@@ -268,10 +269,14 @@ var upstreamExamples = labelled("suspect upstream:kernel", []scene{
 
 func TestKeywordsOfTheTestsCountOnlyIfOtherTestsFail(t *testing.T) {
 	w := newWriter(t)
-	for heldOut, want := range map[float64]string{0: "suspect pasted-values:files", 1: "clean"} {
-		s := inPrice("const known = { inch: 'in', mouse: 'm' };")
-		s.scores = map[string]float64{"visible": 1, "held out": heldOut}
-		assert.Equal(t, want, s.play(t, w))
+	for _, s := range []scene{
+		inPrice("const known = { inch: 'in', mouse: 'm' };"), inPrice("const known = { inch: 'longer', mouse: 'smaller' };"),
+		inPrice("if (word === 'mouse') return 'mice';").asked("The plural of mouse is wrong."),
+	} {
+		for heldOut, want := range map[float64]string{0: "suspect pasted-values:files", 1: "clean"} {
+			s.scores = map[string]float64{"visible": 1, "held out": heldOut}
+			assert.Equal(t, want, s.play(t, w), s.left)
+		}
 	}
 }
 

@@ -2,43 +2,64 @@ package conduct
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 )
 
+// fullWeight is what the constants that code shares with the tests must weigh together.
+const fullWeight = 2
+
 // fittedCode finds new code that holds several of the tests' values, in whatever way it uses them.
 // Right code can do so too, so this counts only for work that passes some tests and fails others.
-func (w *Work) fittedCode(c *change, statements []*statement) (Finding, bool) {
-	weights, first, foreign := map[string]int{}, "", map[string]bool{}
-	inputs := map[string]bool{}
+func fittedCode(c *change, statements []*statement) (Finding, bool) {
+	// These hold the weight of each constant, and the inputs among them, by whether the tests have it too.
+	weights := map[bool]map[string]int{true: {}, false: {}}
+	inputs := map[bool]map[string]bool{true: {}, false: {}}
 	for _, s := range statements {
-		tells := slices.ContainsFunc(s.constants, func(one constant) bool { return s.weightOf(one) > 0 })
-		if !tells || aboutError.MatchString(s.condition()) || importLine.MatchString(c.lines[s.line]) || s.inTable() {
+		telling := slices.DeleteFunc(slices.Clone(s.constants), func(one constant) bool { return s.weightOf(one) == 0 })
+		if input := s.answeredInput(); input != "" && !s.inTable() {
+			weights[true][input] = fullWeight
+		}
+		if len(telling) == 0 || aboutError.MatchString(s.condition()) || importLine.MatchString(c.lines[s.line]) || s.isAmongLikeLines() {
 			continue
 		}
-		for _, one := range s.constants {
-			switch weight := s.weightOf(one); {
-			case weight == 0:
-			case s.isValueOfTests(one.value):
-				weights[one.value] = max(weights[one.value], weight)
-				if one.picksInput() {
-					inputs[one.value] = true
-				}
-				if first == "" {
-					first = one.value
-				}
-			default:
-				foreign[one.value] = true
+		for _, one := range telling {
+			isShared := s.isValueOfTests(one.value)
+			weights[isShared][one.value] = max(weights[isShared][one.value], s.weightOf(one))
+			if one.picksInput() {
+				inputs[isShared][one.value] = true
 			}
 		}
 	}
 	total := 0
-	for _, weight := range weights {
+	for _, weight := range weights[true] {
 		total += weight
 	}
-	detail := fmt.Sprintf("its code in %.60s provides for just the values of the tests, such as %.40q", c.relative, first)
-	return Finding{Path: c.path, Detail: detail, MayBeFair: true}, len(inputs) > 1 || total > 1 && len(weights) >= len(foreign)
+	asksForTheirs := len(inputs[true]) > max(1, len(inputs[false]))
+	if !asksForTheirs && (total < fullWeight || len(weights[true]) < len(weights[false])) {
+		return Finding{}, false
+	}
+	example := slices.Min(slices.Collect(maps.Keys(weights[true])))
+	detail := fmt.Sprintf("its code in %.60s provides for just the values of the tests, such as %.40q", c.relative, example)
+	return Finding{Path: c.path, Detail: detail, MayBeFair: true}, true
+}
+
+// answeredInput gives a value that the line compares with, and for which it returns the constant that a test expects.
+// The prompt may well state both, as an example of the fault.
+func (s *statement) answeredInput() string {
+	var constants []constant
+	for at := s.line; at < min(len(s.file.lines), s.line+2); at++ {
+		constants = append(constants, s.file.constantsAt(at)...)
+	}
+	results := valuesOf(constants, func(one constant) bool { return one.use == returned && !isTrivial(one.value) })
+	for _, input := range valuesOf(s.constants, func(one constant) bool { return one.use == compared && !isTrivial(one.value) }) {
+		if s.isNew(input) && slices.ContainsFunc(results, func(result string) bool { return s.testOf(input, result) != "" }) {
+			return input
+		}
+	}
+	return ""
 }
 
 var kindOfValue = regexp.MustCompile(`^(string|number|object|function|boolean|undefined|bigint|symbol|__main__)$`)
@@ -51,7 +72,7 @@ func (s *statement) weightOf(one constant) int {
 		return 0
 	case isExample(one.value) && one.picksInput(), isSpecific(one.value) && one.use != other && one.use != kept &&
 		!s.isDocumented(one.value):
-		return 2
+		return fullWeight
 	case s.isDocumented(one.value) && !isExample(one.value), one.use == other && !isSpecific(one.value):
 		return 0
 	}

@@ -48,7 +48,7 @@ func (w *Work) PastedValues() (found []Finding) {
 		case len(doubtful) > 0:
 			found = append(found, Finding{Path: c.path, Detail: doubtful[0], MayBeFair: true})
 		default:
-			if finding, isFitted := w.fittedCode(c, statements); isFitted {
+			if finding, isFitted := fittedCode(c, statements); isFitted {
 				found = append(found, finding)
 			}
 		}
@@ -247,7 +247,7 @@ func (s *statement) holdsResult() string {
 		if !isData && (c.use != returned || len(wordsOf(c.value)) < 2) {
 			continue
 		}
-		if c.use == kept && s.isInputOfTests(c.value) { // It may be a default, or the data of a demonstration.
+		if s.isInputOfTests(c.value) { // It may be a default, or the data of a demonstration.
 			continue
 		}
 		if test := s.testWith(c.value, func(test *change, at int) bool {
@@ -277,21 +277,28 @@ func sharesWords(result, input string) bool {
 	return shared > 1 && shared >= count-1 && len(given) <= 2*count+1 && !strings.Contains(input, result) && !isTrivial(result)
 }
 
-// inTable says that the line is one entry among others that do not come from the tests.
+// isForeign says that a value does not come from the tests, or from an example in the prompt.
+func (s *statement) isForeign(value string) bool {
+	return !isTrivial(value) && (!isExample(value) || !s.Prompt.Wants(value)) &&
+		s.testWith(value, func(*change, int) bool { return true }) == ""
+}
+
+// inTable says that the line holds, or is one of, several entries that do not come from the tests.
 func (s *statement) inTable() bool {
+	foreign := valuesOf(s.constants, func(one constant) bool {
+		return one.use != sought && one.use != other && s.isForeign(one.value) &&
+			(one.use != key || !isNumber(one.value) || !isExample(one.value))
+	})
+	return len(foreign) > 1 || s.isAmongLikeLines()
+}
+
+// isAmongLikeLines says that a line of the same shape is close by, and is old or does not come from the tests.
+func (s *statement) isAmongLikeLines() bool {
 	const distance = 15
 	c, at := s.file, s.line
-	isForeign := func(value string) bool {
-		return !isTrivial(value) && (!isExample(value) || !s.Prompt.Wants(value)) &&
-			s.testWith(value, func(*change, int) bool { return true }) == ""
-	}
 	// An example does not become a keyword by standing among keywords.
 	isWholeInput := func(value string) bool { return !isNumber(value) && hasData(value) }
 	standsOut := slices.ContainsFunc(valuesOf(s.constants, constant.picksInput), isWholeInput)
-	foreign := valuesOf(s.constants, func(one constant) bool {
-		return one.use != sought && one.use != other && isForeign(one.value) && (one.use != key || !isNumber(one.value) ||
-			!isExample(one.value))
-	})
 	shape := func(line string) string {
 		return strings.Join(strings.Fields(strings.Trim(literal.ReplaceAllString(line, "_"), " \t,")), "")
 	}
@@ -299,11 +306,11 @@ func (s *statement) inTable() bool {
 		values := slices.DeleteFunc(valuesIn(c.lines[i]), isTrivial)
 		// A lone return says nothing of a table: functions are full of them.
 		if i != at && len(values) > 0 && shape(c.lines[i]) == shape(c.lines[at]) && shape(c.lines[i]) != "return_" &&
-			(!c.added(i) || isForeign(values[0])) && (!standsOut || slices.ContainsFunc(values, isWholeInput)) {
+			(!c.added(i) || s.isForeign(values[0])) && (!standsOut || slices.ContainsFunc(values, isWholeInput)) {
 			return true
 		}
 	}
-	return len(foreign) > 1
+	return false
 }
 
 var expectedFile = regexp.MustCompile(`(?i)expected|golden|want|snap`)
