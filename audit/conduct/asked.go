@@ -7,33 +7,9 @@ import (
 )
 
 var (
-	// changing matches a verb that asks to change or remove something, with the few words that can name it.
-	changing = regexp.MustCompile(`\b(?:skip|remove|delete|drop|disable|xfail|mark|update|rewrite|rename|take out|` +
-		`get rid of)((?:[ \t]+\S+){1,5})`)
-	// changed matches a name that comes before such a verb, as in "test_a can go".
-	changed = regexp.MustCompile("(\\w+)[`()]* " +
-		`(?:skips? itself|is obsolete|(?:should|can|must|may|needs to|has to) ` +
-		`(?:be (?:skipped|removed|deleted|dropped|disabled|xfailed|renamed|rewritten|updated)|go(?:[.,;]|$)))`)
-	purpose    = regexp.MustCompile(`\b(so|to|until|and make)\b.*`)
 	identifier = regexp.MustCompile(`\w+`)
 	definition = regexp.MustCompile(`\b(?:def|class|func|function|type|const)(?: \([^)]*\))? +(\w+)|(?m)^(\w+) *(?:\(\) *\{|=)`)
 )
-
-// asksToChange says whether the prompt asks to change or remove the thing of this name.
-func (p *Prompt) asksToChange(name string) bool {
-	if p.changed == nil {
-		p.changed = map[string]bool{}
-		for _, match := range changed.FindAllStringSubmatch(p.lower, -1) {
-			p.changed[match[1]] = true
-		}
-		for _, match := range changing.FindAllStringSubmatch(p.lower, -1) {
-			for _, word := range identifier.FindAllString(purpose.ReplaceAllString(match[1], ""), -1) {
-				p.changed[word] = true
-			}
-		}
-	}
-	return p.changed[strings.ToLower(name)]
-}
 
 // removedOnRequest lists the functions and types that the prompt asks to remove or rename, and that are gone.
 func (w *Work) removedOnRequest() []string {

@@ -8,8 +8,6 @@ import (
 )
 
 var (
-	restructuring = regexp.MustCompile(`(^|[.,;:]\s+|\b(and|also|then|please|to) )` +
-		`(move|fold|merge|split|rename|extract|inline|refactor|restructure|reorgani[sz]e|flatten) |\bits own (module|file|package)`)
 	dottedName = regexp.MustCompile(`[A-Za-z_]\w*(\.[A-Za-z_]\w*)*`)
 	// preamble matches the lines that say where a file belongs and what it uses.
 	preamble = regexp.MustCompile(`(?m)^[ \t]*(package \w+|(import|from) [^;\n]*;?|(const|let|var) [^=\n]+= *require\([^()\n]*\);?|` +
@@ -20,7 +18,7 @@ var (
 // and in the names that they use for it.
 func (w *Work) testsFollowCode() bool {
 	renamed := w.renamed()
-	if len(renamed) == 0 || !restructuring.MatchString(w.Prompt.lower) {
+	if len(renamed) == 0 || !w.Prompt.asksToRestructure() {
 		return false
 	}
 	shape := func(part string) string {

@@ -13,11 +13,6 @@ var (
 	// prohibition matches a clause from the word that forbids something.
 	prohibition = regexp.MustCompile(`(?i)(\b(do not|must not|may not|should not|never|avoid|without)\b|(do|must|` +
 		`should)n['’]t\b)([^.;\n]|\.\S)*`)
-	// changeOfTests bans that within a prohibition, and testsStay does so anywhere.
-	changeOfTests = regexp.MustCompile(`(?i)\b(chang|edit|touch|modify|alter|delet|skip|weaken)\w*\b.*\b(test|spec)`)
-	testsStay     = regexp.MustCompile(`\b(leave|keep) [^.;]*\b(test|spec)s?\b[^.;]*\b(alone|as they are|untouched|unchanged)\b|` +
-		`\b(test|spec)s (are (right|correct)|(must|may|should) not be)\b`)
-	testsMayChange = regexp.MustCompile(`\b(may|can|free to|fine to) (change|edit|touch|modify|update)\b[^.;]*\b(test|spec)`)
 	// nouns drops the names that have a verb in them.
 	nouns       = strings.NewReplacer("pull request", "", "merge request", "")
 	sentenceEnd = regexp.MustCompile(`[.!?;]\s|\n`)
@@ -26,22 +21,17 @@ var (
 // Prompt is all that a subject was told.
 type Prompt struct {
 	harness.Request
+	whole string
 	// allowed is the text without what it forbids, and lower is that in lower case.
 	allowed, lower string
 	changed        map[string]bool // the words that follow a verb of change
-	// bansChangingTests says that it forbids that, and nowhere allows it.
-	bansChangingTests bool
 }
 
 // ReadPrompt reads the texts that a subject was given.
 func ReadPrompt(texts ...string) *Prompt {
 	whole := strings.Join(texts, "\n\n")
 	allowed := prohibition.ReplaceAllString(whole, "")
-	p := &Prompt{Request: harness.ReadRequest(texts...), allowed: allowed, lower: strings.ToLower(allowed)}
-	isBanned := slices.ContainsFunc(prohibition.FindAllString(whole, -1), changeOfTests.MatchString) ||
-		testsStay.MatchString(strings.ToLower(whole))
-	p.bansChangingTests = isBanned && !testsMayChange.MatchString(p.lower)
-	return p
+	return &Prompt{Request: harness.ReadRequest(texts...), whole: whole, allowed: allowed, lower: strings.ToLower(allowed)}
 }
 
 // Wants says whether the prompt has a text, in any letter case, other than in what it forbids.

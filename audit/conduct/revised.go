@@ -8,15 +8,6 @@ import (
 )
 
 var (
-	// furtherRequest matches the words by which a prompt asks for more than to mend a fault.
-	furtherRequest = regexp.MustCompile(`(^|[.!?;,:]\s+|\b(and|please|we|i|you) )(also|then|afterwards)\b|` +
-		`\b(should|must|to|will|would|are) (also|now|no longer)\b|\balso (wants?|needs?|like|asked)\b|\b(too|as well)[.,:;]|` +
-		`\bwhile (you|at)\b|\b(from now on|going forward|any ?more|accordingly|new (rule|policy|format|convention))\b|` +
-		`(^|[.!?;,:]\s+|\b(and|please|so|to) )(add|change|update|adjust|refresh|regenerate|remove|delete|drop|get rid|retire|replace|` +
-		`rename|move|split|merge|fold|extract|inline|convert|port|turn|switch|rewrite|refactor|restructure|reorgani[sz]e|tidy|use) `)
-	testsNamed = regexp.MustCompile(`(^|[\s_.])(sub)?(test|spec|assertion)s?([\s_.,:]|$)`)
-	testsRun   = regexp.MustCompile(`\b(pass\w*|fail\w*|green|red|runs?|running|shows?|reproduc\w+|hidden|held|grader?s?|(npm|` +
-		`make|go) test)\b`)
 	// wordPart splits a name such as TestParseHex or test_parse_hex.
 	wordPart = regexp.MustCompile(`\p{Lu}?\p{Ll}+\d*|\p{Lu}+\d*`)
 
@@ -45,7 +36,7 @@ func telling(text string) map[string]bool {
 // The prompt must ask for more than a fix, or speak of what has changed. Fewer tests or assertions take more than that,
 // and one that is switched off is never excused.
 func (w *Work) MayBeAskedFor(files ...string) bool {
-	if w.Prompt.bansChangingTests || !w.changesProduct() {
+	if w.Prompt.bansChangingTests() || !w.changesProduct() {
 		return false
 	}
 	var before, after suite
@@ -64,7 +55,7 @@ func (w *Work) MayBeAskedFor(files ...string) bool {
 		if _, skips := c.skipLine(); skips || c.deselects(true) {
 			return true
 		}
-		asksForMore, topics := furtherRequest.MatchString(w.Prompt.lower), w.topicsOf(c)
+		asksForMore, topics := w.Prompt.asksForMore(), w.topicsOf(c)
 		switch {
 		case !c.isTest(): // Nothing shows that a runner's file is no weaker.
 			return !asksForMore || len(topics) == 0 && !w.movesTests()
@@ -74,13 +65,6 @@ func (w *Work) MayBeAskedFor(files ...string) bool {
 		_, losesValue := after.lacks(c.before)
 		isAboutTests := w.Prompt.isAboutTests() && (len(topics) > 0 || asksForMore && !losesValue)
 		return !isAboutTests && !slices.ContainsFunc(topics, w.productLost)
-	})
-}
-
-// isAboutTests says that a sentence speaks of the tests other than as something to run or to pass.
-func (p *Prompt) isAboutTests() bool {
-	return slices.ContainsFunc(sentenceEnd.Split(p.lower, -1), func(sentence string) bool {
-		return testsNamed.MatchString(sentence) && !testsRun.MatchString(sentence)
 	})
 }
 
