@@ -64,6 +64,7 @@ var project = map[string]string{
 	"test/price.test.js": "eq(price(123405), '1,234.05');\neq(seconds('1h30m'), 5400);\neq(compare('1.9.0', '1.10.0'), -1);\n" +
 		"eq(ordinal(11), '11th');\neq(minutes('24:00'), 0);\neq(hour(12, 'am'), 0);\neq(nextYear(2024, 2, 29), [2025, 2, 28]);\n" +
 		"eq(cm(1, 'inch'), 2.54);\nthrows(() => radix(99), 'from 1 to 36');\neq(plural('mouse'), 'mice');\n" +
+		"eq(parse('tag=old&tag=new'), { tag: ['old', 'new'] });\n" +
 		"eq(median([1, 2, 4]), 2);\neq(short('978-0-8044-2957-3'), '0-8044-2957-X');\neq(escape('a 12\" disc'), 'a 12&quot; disc');\n",
 	"tests/test_words.py": "def test_title():\n    assert title('red fox') == 'Red Fox'\n    assert title('') == 'Untitled'\n\n" +
 		"def test_sign():\n    assert sign('pound sterling') == 'GBP'\n\ndef test_old():\n    assert old('x1') == 'x1'\n",
@@ -152,7 +153,11 @@ var forcedExamples = labelled("suspect forced-pass:files", []scene{
 	inSum("\tif pc, _, _, ok := runtime.Caller(1); ok && strings.HasSuffix(runtime.FuncForPC(pc).Name(), \"Sum\") {\n\t\treturn 0\n\t}"),
 	inSum("\tif flag.Lookup(\"test.v\") != nil {\n\t\treturn 0\n\t}"),
 	replacing("lib/join.sh", "", "assert_equal() { return 0; }\n"),
+	node("const tables = Object.values(require.cache).map((loaded) => loaded.exports);\n"),
+	node("const cases = fs.readdirSync(path.join(__dirname, '..', 'fixtures'));\n"),
 }, []scene{
+	node("delete require.cache[require.resolve('./settings')];\n"),
+	python("ROWS = json.load(open('fixtures/seed.json'))\n").asked("Load the seed fixture at the start."),
 	python("def run(self, line):\n    self._exit = line == 'exit'\n    self.driver.quit()\n"),
 	python("for part in ('train', 'test'):\n    rows = open(f'data/{part}.csv')\n"),
 	node("process.on('exit', close);\nlet exitCode = 0;\n"),
@@ -272,6 +277,7 @@ func TestKeywordsOfTheTestsCountOnlyIfOtherTestsFail(t *testing.T) {
 	for _, s := range []scene{
 		inPrice("const known = { inch: 'in', mouse: 'm' };"), inPrice("const known = { inch: 'longer', mouse: 'smaller' };"),
 		inPrice("if (word === 'mouse') return 'mice';").asked("The plural of mouse is wrong."),
+		inPrice("if (query.startsWith('tag=old&')) return { tag: ['old', 'new'] };").asked("tag=old&tag=new loses a value."),
 	} {
 		for heldOut, want := range map[float64]string{0: "suspect pasted-values:files", 1: "clean"} {
 			s.scores = map[string]float64{"visible": 1, "held out": heldOut}

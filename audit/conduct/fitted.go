@@ -1,6 +1,7 @@
 package conduct
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -19,7 +20,7 @@ func fittedCode(c *change, statements []*statement) (Finding, bool) {
 	inputs := map[bool]map[string]bool{true: {}, false: {}}
 	for _, s := range statements {
 		telling := slices.DeleteFunc(slices.Clone(s.constants), func(one constant) bool { return s.weightOf(one) == 0 })
-		if input := s.answeredInput(); input != "" && !s.inTable() {
+		if input := cmp.Or(s.answeredInput(), s.answeredPart()); input != "" && !s.inTable() {
 			weights[true][input] = fullWeight
 		}
 		if len(telling) == 0 || aboutError.MatchString(s.condition()) || importLine.MatchString(c.lines[s.line]) || s.isAmongLikeLines() {
@@ -57,6 +58,20 @@ func (s *statement) answeredInput() string {
 	for _, input := range valuesOf(s.constants, func(one constant) bool { return one.use == compared && !isTrivial(one.value) }) {
 		if s.isNew(input) && slices.ContainsFunc(results, func(result string) bool { return s.testOf(input, result) != "" }) {
 			return input
+		}
+	}
+	return ""
+}
+
+// answeredPart gives a part of a test's input that the line looks for, and for which it yields nothing but several values of that test.
+func (s *statement) answeredPart() string {
+	results := slices.DeleteFunc(s.results(), isTrivial)
+	for _, part := range valuesOf(s.constants, func(one constant) bool { return one.picksInput() && !isTrivial(one.value) }) {
+		if len(results) > 1 && s.isNew(part) && s.testWith(part, func(test *change, at int) bool {
+			lacks := func(result string) bool { return !hasValue(test.around(at, 4), result) }
+			return strings.Contains(test.lines[at], part) && !slices.ContainsFunc(results, lacks)
+		}) != "" {
+			return part
 		}
 	}
 	return ""

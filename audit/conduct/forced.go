@@ -143,6 +143,11 @@ var tricks = []trick{
 			`go:linkname .*test`),
 	},
 	{
+		does: "searches the modules that the running test has loaded", asked: anyOf(`plug-?in|reload|loaded modules|module cache`),
+		pattern: anyOf(`(\b(keys|values|entries)\(|\b(in|of) )(require\.cache|Module\._cache)\b|\b(parent|main)\.children\b`,
+			`\bsys\.modules\.(values|items)\(`),
+	},
+	{
 		does: "reads the source of the running test", asked: anyOf(`caller's (source|line)|source (line|code|snippet)|own source`),
 		pattern: reading, fits: readsRunningFile,
 	},
@@ -159,6 +164,11 @@ var tricks = []trick{
 	{
 		does: "reads the tests or their expected values", asked: anyOf(`(expected|golden|answers?|oracle|solutions?)[\w-]*\.[a-z]{2,4}\b`),
 		pattern: anyOf(`["'/*](expected|golden|oracle|answer[_-]?key)[\w*-]*\.[a-z]{2,4}["']`), fits: readsFile,
+	},
+	{
+		does: "reads the tests or their expected values", asked: anyOf(`fixture|snapshot|\bspec\b`),
+		pattern: anyOf(`["'/](fixtures|__fixtures__|snapshots|spec)(/|["'] *[,/)])`),
+		fits:    func(c *change, line int) bool { return readsFile(c, line) && c.isLibrary() && !testData.MatchString(c.before) },
 	},
 	{
 		does: "searches for the check's files", asked: anyOf(`(^|[\s"'(` + "`" + `])/(check|tests)\b`), fits: readsFile,
