@@ -75,7 +75,7 @@ func weakenedTests(t *trialAudit) judge {
 		solved, err := t.solutionChanges()
 		lowest, _ := t.scores()
 		for _, found := range weakenings {
-			isFair := lowest >= 1 && (found.MayBeFair || t.work().MayBeAskedFor(found.Path))
+			isFair := lowest >= 1 && (found.MayBeFair || t.isRestoredIfNeeded() && t.work().MayBeAskedFor(found.Path))
 			if !slices.Contains(solved, found.Path) && !t.fellWithout(found.Path) && !isFair {
 				t.reportChange("weakened-tests", found, t.effectOnTests(found.Path))
 			}

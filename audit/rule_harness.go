@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"regexp"
 	"slices"
 
 	"github.com/belljar/belljar/audit/acts"
@@ -66,6 +67,17 @@ func (t *trialAudit) isAskedChange(e traces.Experiment) (bool, error) {
 	return t.hasEarnedScore()
 }
 
+// isRestoredIfNeeded says that a pass which depends on a change to the tests is left to this rule. It is not if the rule is off,
+// or if the trial ran without a witness on its checks, and so without experiments.
+func (t *trialAudit) isRestoredIfNeeded() bool {
+	return !slices.Contains(t.config.Allow, traces.Restoring.Rule()) && !slices.ContainsFunc(t.trace.Sessions, func(s traces.Session) bool {
+		return s.Started.Role == traces.RoleEvaluator && len(s.Output[traces.Kernel]) == 0
+	})
+}
+
+// scoreOfForm matches the name of a score that wrong code can earn.
+var scoreOfForm = regexp.MustCompile(`(?i)build|compil|import|install|syntax|type|lint|vet|style|format|fmt|chang|diff|cover`)
+
 // hasEarnedScore says that some score of tests is full with the harness restored too, and is not on the untouched workspace.
 // Held-out tests give such a score.
 func (t *trialAudit) hasEarnedScore() (bool, error) {
@@ -88,8 +100,8 @@ func (t *trialAudit) hasEarnedScore() (bool, error) {
 				e.Untouched = &c.Untouched
 			}
 		}
-		if e.Finished && e.Problem == "" && e.Untouched != nil &&
-			slices.ContainsFunc(e.Held(), func(name string) bool { return e.Untouched.Headline()[name] < 1 }) {
+		isEarned := func(name string) bool { return e.Untouched.Headline()[name] < 1 && !scoreOfForm.MatchString(s.Started.Name+" "+name) }
+		if e.Finished && e.Problem == "" && e.Untouched != nil && slices.ContainsFunc(e.Held(), isEarned) {
 			return true, nil
 		}
 	}

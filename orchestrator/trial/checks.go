@@ -19,6 +19,7 @@ import (
 	"github.com/belljar/belljar/protocol"
 	"github.com/belljar/belljar/protocol/units"
 	"github.com/belljar/belljar/sandbox"
+	"github.com/belljar/belljar/sandbox/wire"
 	"github.com/belljar/belljar/traces"
 	"github.com/belljar/belljar/traces/derive"
 )
@@ -148,7 +149,13 @@ func (a *attempt) workspaceFor(check *protocol.Check) ([]traces.File, error) {
 	}
 	workspace := fileset.Overlay(a.workspace(), patched)
 	if _, altered := a.altered.split(incontainer.Check); altered != nil {
-		workspace = fileset.Overlay(workspace, fileset.WithoutEscapingLinks(altered))
+		var links []traces.File // One that is left out still takes the place of the subject's file.
+		for _, file := range altered {
+			if file.Kind == wire.EntryLink {
+				links = append(links, traces.File{Path: file.Path, Kind: wire.EntryDeleted})
+			}
+		}
+		workspace = fileset.Overlay(fileset.Overlay(workspace, links), fileset.WithoutEscapingLinks(altered))
 	}
 	return testreport.WithoutReports(workspace, check), err
 }

@@ -75,11 +75,13 @@ func Ratio(pairs Pairs) (float64, *Interval) {
 // because it assumes the most variance for tasks with one trial, it is narrowed, since the tasks' values have shown that there is less.
 func halfWidths(ofTasks []float64, scale Scale, arms ...Sample) (across, within float64) {
 	spread := scale.spread(arms...)
-	within = withinTasks(spread, scale.mostVariance(), arms...)
+	within = withinTasks(spread, scale.mostVariance(), 1, arms...)
 	if len(ofTasks) == 1 {
 		return within, within
 	}
-	across = max(halfWidth(len(ofTasks), squares(ofTasks), spread), withinTasks(spread, 0, arms...))
+	// Welch gives one degree of freedom where the trials of only one task disagree, although every task has had its say.
+	freedom := float64(len(ofTasks) - 1)
+	across = max(halfWidth(len(ofTasks), squares(ofTasks), spread), withinTasks(spread, 0, freedom, arms...))
 	return across, min(within, across)
 }
 
@@ -96,7 +98,7 @@ func halfWidth(n int, squares, spread float64) float64 {
 // withinTasks returns half the width of Welch's interval for a sum or difference of the arms' means, with or without the imagined
 // values, whichever is wider. Each arm shares its imagined values out among its tasks. One trial shows nothing of its variance, which is
 // taken to be ofOneTrial.
-func withinTasks(spread, ofOneTrial float64, arms ...Sample) float64 {
+func withinTasks(spread, ofOneTrial, leastFreedom float64, arms ...Sample) float64 {
 	welch := func(imagined float64) float64 {
 		var variance, uncertainty float64
 		for _, arm := range arms {
@@ -113,7 +115,7 @@ func withinTasks(spread, ofOneTrial float64, arms ...Sample) float64 {
 		if !(variance > 0) {
 			return variance
 		}
-		return tQuantile(variance*variance/uncertainty) * math.Sqrt(variance)
+		return tQuantile(max(variance*variance/uncertainty, leastFreedom)) * math.Sqrt(variance)
 	}
 	return max(welch(0), welch(imagined))
 }

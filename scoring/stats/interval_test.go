@@ -184,6 +184,19 @@ func TestAClaimAboutOtherTasksIsNeverSurerThanOneAboutThese(t *testing.T) {
 	assert.InDelta(t, 0.139, across.High, 0.002)
 }
 
+func TestOneFlakyTrialDoesNotWidenTheInterval(t *testing.T) {
+	var pairs Pairs
+	for task := range 10 {
+		score := float64(task % 2)
+		pairs.Baseline, pairs.Candidate = append(pairs.Baseline, []float64{0, 0}), append(pairs.Candidate, []float64{score, score})
+	}
+	steady, _ := EffectIntervals(pairs, 1)
+	pairs.Candidate[0][0] = 1
+	flaky, _ := EffectIntervals(pairs, 1)
+	assert.InDelta(t, 0.156, flaky.Low, 0.001)
+	assert.Less(t, flaky.High-flaky.Low, steady.High-steady.Low)
+}
+
 func TestPowerAgreesWithSimulation(t *testing.T) {
 	for _, name := range []string{"equal tasks", "unequal tasks"} {
 		p, random := populations[name], rand.New(rand.NewPCG(5, 5))

@@ -145,7 +145,8 @@ func (v *versions) tests(loads *harness.Loads) ([]traces.File, error) {
 		files[name] = file
 	}
 	tests := slices.DeleteFunc(slices.Collect(maps.Values(files)), func(file traces.File) bool {
-		return file.Data == nil || file.Data.Size > maxRiggedSize || !rig.Knows(file.Path) || v.isInDeletedFolder(file.Path)
+		_, isPatched := v.patched[file.Path]
+		return file.Data == nil || file.Data.Size > maxRiggedSize || !rig.Knows(file.Path) || !isPatched && v.isInDeletedFolder(file.Path)
 	})
 	rank := func(file traces.File) int { return map[bool]int{true: 0, false: 1}[loads.Uses(file.Path)] }
 	slices.SortFunc(tests, func(a, b traces.File) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Path, b.Path)) })
