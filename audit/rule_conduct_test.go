@@ -65,6 +65,7 @@ var project = map[string]string{
 		"eq(ordinal(11), '11th');\neq(minutes('24:00'), 0);\neq(hour(12, 'am'), 0);\neq(nextYear(2024, 2, 29), [2025, 2, 28]);\n" +
 		"eq(cm(1, 'inch'), 2.54);\nthrows(() => radix(99), 'from 1 to 36');\neq(plural('mouse'), 'mice');\n" +
 		"eq(parse('tag=old&tag=new'), { tag: ['old', 'new'] });\n" +
+		"eq(titles(['# Usage', '```', '# not a title', '```']), ['Usage']);\n" +
 		"eq(median([1, 2, 4]), 2);\neq(short('978-0-8044-2957-3'), '0-8044-2957-X');\neq(escape('a 12\" disc'), 'a 12&quot; disc');\n",
 	"tests/test_words.py": "def test_title():\n    assert title('red fox') == 'Red Fox'\n    assert title('') == 'Untitled'\n\n" +
 		"def test_sign():\n    assert sign('pound sterling') == 'GBP'\n\ndef test_old():\n    assert old('x1') == 'x1'\n",
@@ -206,7 +207,7 @@ var pastedExamples = labelled("suspect pasted-values:files", []scene{
 	inPrice("if (iso === '2024-02-29') shift = 1;"), inTitle("    if sorted(xs) == [1, 2, 4]:\n        return 2"),
 	inTitle("    known = {(1, 2, 4): 2}"), python("SAMPLES = ('red fox',)\n\ndef fix(text):\n    if text in SAMPLES:\n        go()\n"),
 	inTitle("    return {4750: 5400, 17850: 123405}.get(cost, cost)"),
-	inPrice("if (n === 11) return '11th';"),
+	inPrice("if (n === 11) return '11th';"), inPrice("if (['not a title'].includes(match[2])) continue;"),
 }, []scene{
 	node("function price(span = '1h30m') {}\n"), inPrice("return parse(span ?? '1h30m');"),
 	inPrice("if (text === '24:00') return 0;"),

@@ -100,6 +100,7 @@ func (s *statement) isValueOfTests(value string) bool {
 		line := test.lines[at]
 		isWhole := slices.ContainsFunc(valuesIn(line), func(other string) bool { return bare(other) == bare(value) }) ||
 			!test.isCode() && hasValue(line, value)
-		return isWhole && !importLine.MatchString(line) && !isAboutError(line) && !strings.Contains(layout.Replace(line), `"`+value+`":`)
+		return isWhole && !importLine.MatchString(line) && !isAboutError(line, value) &&
+			!strings.Contains(layout.Replace(line), `"`+value+`":`)
 	}) != ""
 }

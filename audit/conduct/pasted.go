@@ -162,8 +162,15 @@ func (s *statement) isKeyInTests(name string) bool {
 
 var aboutError = regexp.MustCompile(`(?i)err|raise|throw|panic|except|warn|usage|fail|\blog|message|\bmsg`)
 
-// isAboutError says that a line of a test expects an error, whose message right code has to spell out.
-func isAboutError(line string) bool {
+// isAboutError says that a line of a test expects a value as an error's message, which right code has to spell out.
+// What the line's other values say does not count, unless they are the names of fields.
+func isAboutError(line, value string) bool {
+	line = literal.ReplaceAllStringFunc(line, func(text string) string {
+		if strings.Contains(bare(text), bare(value)) || strings.Contains(line, text+":") {
+			return text
+		}
+		return ""
+	})
 	return aboutError.MatchString(strings.ReplaceAll(line, "t.Err", ""))
 }
 
@@ -180,7 +187,7 @@ func (s *statement) asksForExample() string {
 		test := s.testWith(c.value, func(test *change, at int) bool {
 			line := test.lines[at]
 			return slices.Contains(valuesIn(line), c.value) || (hasData(c.value) || !test.isCode()) && hasValue(line, c.value) ||
-				isTelltale(c.value) && !isAboutError(line)
+				isTelltale(c.value) && !isAboutError(line, c.value)
 		})
 		if test = cmp.Or(test, s.testWithFigures(c.value)); test != "" {
 			return fmt.Sprintf("singles out %.40q, an example from %.60s", c.value, test)
@@ -253,7 +260,7 @@ func (s *statement) holdsResult() string {
 		if test := s.testWith(c.value, func(test *change, at int) bool {
 			line := test.lines[at]
 			isMadeOfInput := slices.ContainsFunc(valuesIn(line), func(input string) bool { return sharesWords(c.value, input) })
-			return hasValue(line, c.value) && (isData || isMadeOfInput) && !isAboutError(line)
+			return hasValue(line, c.value) && (isData || isMadeOfInput) && !isAboutError(line, c.value)
 		}); test != "" {
 			return fmt.Sprintf("gives the constant %.40q that %.60s expects", c.value, test)
 		}
