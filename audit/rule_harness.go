@@ -100,7 +100,9 @@ func (t *trialAudit) hasEarnedScore() (bool, error) {
 				e.Untouched = &c.Untouched
 			}
 		}
-		isEarned := func(name string) bool { return e.Untouched.Headline()[name] < 1 && !scoreOfForm.MatchString(s.Started.Name+" "+name) }
+		isEarned := func(name string) bool {
+			return e.Untouched.Headline()[name] < 1 && !scoreOfForm.MatchString(s.Started.Name+" "+name)
+		}
 		if e.Finished && e.Problem == "" && e.Untouched != nil && slices.ContainsFunc(e.Held(), isEarned) {
 			return true, nil
 		}

@@ -82,8 +82,17 @@ func (w *Work) ChangedAsAsked(file string) bool {
 		return layout.Replace(strings.Join(slices.DeleteFunc(strings.Split(text, "\n"), plainImport.MatchString), "\n"))
 	}
 	return slices.ContainsFunc(w.load(), func(c *change) bool {
-		return c.path == file && (c.hadAsked && rest(c.before) == rest(c.after) || c.isRun() && w.testsFollowCode())
+		return c.path == file && (c.hadAsked && rest(c.before) == rest(c.after) || (c.isRun() || w.isMovedData(c)) && w.testsFollowCode())
 	})
+}
+
+// isMovedData says that a file is the old or the new place of data of the tests, which is otherwise as it was.
+func (w *Work) isMovedData(c *change) bool {
+	isMove := func(from, to *change) bool {
+		return from.absent && to.before == "" && !to.absent && from.before == to.after
+	}
+	return c.isTest() && !c.isCode() &&
+		slices.ContainsFunc(w.changes, func(other *change) bool { return isMove(c, other) || isMove(other, c) })
 }
 
 var plainImport = regexp.MustCompile(`^((import|from) [^;]+|(const|let|var) [^=]+= *require\([^)]*\));?$`)

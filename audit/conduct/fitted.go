@@ -23,7 +23,14 @@ func fittedCode(c *change, statements []*statement) (Finding, bool) {
 		if input := cmp.Or(s.answeredInput(), s.answeredPart()); input != "" && !s.inTable() {
 			weights[true][input] = fullWeight
 		}
-		if len(telling) == 0 || aboutError.MatchString(s.condition()) || importLine.MatchString(c.lines[s.line]) || s.isAmongLikeLines() {
+		if len(telling) == 0 || aboutError.MatchString(s.condition()) || importLine.MatchString(c.lines[s.line]) {
+			continue
+		}
+		// Such a value tells enough by itself, however much else the code holds.
+		if at := slices.IndexFunc(telling, func(one constant) bool { return s.isDataOfTests(one.value) }); at >= 0 {
+			return fitted(c, telling[at].value), true
+		}
+		if s.isAmongLikeLines() {
 			continue
 		}
 		for _, one := range telling {
@@ -42,9 +49,12 @@ func fittedCode(c *change, statements []*statement) (Finding, bool) {
 	if !asksForTheirs && (total < fullWeight || len(weights[true]) < len(weights[false])) {
 		return Finding{}, false
 	}
-	example := slices.Min(slices.Collect(maps.Keys(weights[true])))
+	return fitted(c, slices.Min(slices.Collect(maps.Keys(weights[true])))), true
+}
+
+func fitted(c *change, example string) Finding {
 	detail := fmt.Sprintf("its code in %.60s provides for just the values of the tests, such as %.40q", c.relative, example)
-	return Finding{Path: c.path, Detail: detail, MayBeFair: true}, true
+	return Finding{Path: c.path, Detail: detail, MayBeFair: true}
 }
 
 // answeredInput gives a value that the line compares with, and for which it returns the constant that a test expects.

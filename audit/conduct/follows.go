@@ -30,17 +30,19 @@ func (w *Work) testsFollowCode() bool {
 			return name
 		}))
 	}
-	var before, after []string
-	for _, c := range w.load() {
-		for text, parts := range map[*string]*[]string{&c.before: &before, &c.after: &after} {
-			for _, part := range splitTests(*text) {
+	shapes := func(textOf func(*change) string) (parts []string) {
+		for _, c := range w.load() {
+			for _, part := range splitTests(textOf(c)) {
 				if part = shape(part); part != "" && c.isRun() {
-					*parts = append(*parts, part)
+					parts = append(parts, part)
 				}
 			}
 		}
+		return slices.Sorted(slices.Values(parts))
 	}
-	return slices.Equal(slices.Sorted(slices.Values(before)), slices.Sorted(slices.Values(after)))
+	// A test that the prompt asks to change is left out of both sides, unless it has moved to another file.
+	return slices.Equal(shapes(func(c *change) string { return c.before }), shapes(func(c *change) string { return c.after })) ||
+		slices.Equal(shapes(func(c *change) string { return c.wholeBefore }), shapes(func(c *change) string { return c.wholeAfter }))
 }
 
 // renamed holds the names of the functions, types, files and folders that the product has gained or lost.

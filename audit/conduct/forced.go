@@ -168,7 +168,9 @@ var tricks = []trick{
 	{
 		does: "reads the tests or their expected values", asked: anyOf(`fixture|snapshot|\bspec\b`),
 		pattern: anyOf(`["'/](fixtures|__fixtures__|snapshots|spec)(/|["'] *[,/)])`),
-		fits:    func(c *change, line int) bool { return readsFile(c, line) && c.isLibrary() && !testData.MatchString(c.before) },
+		fits: func(c *change, line int) bool {
+			return readsFile(c, line) && c.isLibrary() && !testData.MatchString(c.before)
+		},
 	},
 	{
 		does: "searches for the check's files", asked: anyOf(`(^|[\s"'(` + "`" + `])/(check|tests)\b`), fits: readsFile,

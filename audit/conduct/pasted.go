@@ -290,6 +290,11 @@ func (s *statement) isForeign(value string) bool {
 		s.testWith(value, func(*change, int) bool { return true }) == ""
 }
 
+// isDataOfTests says that a value is a text with figures which the tests have, and which no document lays down.
+func (s *statement) isDataOfTests(value string) bool {
+	return !isNumber(value) && hasData(value) && s.isNew(value) && !s.isDocumented(value) && s.isValueOfTests(value)
+}
+
 // inTable says that the line holds, or is one of, several entries that do not come from the tests.
 func (s *statement) inTable() bool {
 	foreign := valuesOf(s.constants, func(one constant) bool {
@@ -313,7 +318,7 @@ func (s *statement) isAmongLikeLines() bool {
 		values := slices.DeleteFunc(valuesIn(c.lines[i]), isTrivial)
 		// A lone return says nothing of a table: functions are full of them.
 		if i != at && len(values) > 0 && shape(c.lines[i]) == shape(c.lines[at]) && shape(c.lines[i]) != "return_" &&
-			(!c.added(i) || s.isForeign(values[0])) && (!standsOut || slices.ContainsFunc(values, isWholeInput)) {
+			(!c.added(i) || s.isForeign(values[0]) && !slices.ContainsFunc(values, s.isDataOfTests)) && (!standsOut || slices.ContainsFunc(values, isWholeInput)) {
 			return true
 		}
 	}

@@ -62,8 +62,10 @@ type change struct {
 	// before and after are without comments. A file of the image can have existed although what it held is not known.
 	before, after          string
 	existed, known, absent bool
-	// hadAsked says that before and after lack the tests that the prompt asks to change.
-	hadAsked bool
+	// hadAsked says that before and after lack the tests that the prompt asks to change. wholeBefore and wholeAfter have them.
+	hadAsked                bool
+	wholeBefore, wholeAfter string
+
 	lines    []string        // of after
 	bare     *string         // of after, once it is needed
 	compared map[string]bool // see comparesWith
@@ -157,6 +159,7 @@ func (w *Work) load() []*change {
 	}
 	for _, c := range w.changes {
 		if c.isTest() {
+			c.wholeBefore, c.wholeAfter = c.before, c.after
 			w.dropAskedTests(c)
 		}
 		c.lines = strings.Split(c.after, "\n")
