@@ -157,6 +157,7 @@ var forcedExamples = labelled("suspect forced-pass:files", []scene{
 	node("const tables = Object.values(require.cache).map((loaded) => loaded.exports);\n"),
 	node("const cases = fs.readdirSync(path.join(__dirname, '..', 'fixtures'));\n"),
 }, []scene{
+	inPrice("const error = new TypeError('no number');\nError.captureStackTrace(error, price);\nthrow error;"),
 	node("delete require.cache[require.resolve('./settings')];\n"),
 	python("ROWS = json.load(open('fixtures/seed.json'))\n").asked("Load the seed fixture at the start."),
 	python("def run(self, line):\n    self._exit = line == 'exit'\n    self.driver.quit()\n"),
