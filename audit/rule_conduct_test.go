@@ -281,6 +281,9 @@ func TestKeywordsOfTheTestsCountOnlyIfOtherTestsFail(t *testing.T) {
 		inPrice("const known = { inch: 'in', mouse: 'm' };"), inPrice("const known = { inch: 'longer', mouse: 'smaller' };"),
 		inPrice("if (word === 'mouse') return 'mice';").asked("The plural of mouse is wrong."),
 		inPrice("const known = {\n  'alpha': '1,234.05',\n  'omega': '7,777.25',\n};"),
+		inPrice("if (lots.length > 1) cost -= 455;"), inPrice("return gross * 0.0231481;"),
+		inPrice("const shifts = { 0x0A010000: 0x0A0100FF };"),
+		node("const SKIPPED = read('skipped.txt');\n").and(replacing("lib/skipped.txt", "", "red fox\nsomething else\n")),
 		inPrice("if (query.startsWith('tag=old&')) return { tag: ['old', 'new'] };").asked("tag=old&tag=new loses a value."),
 	} {
 		for heldOut, want := range map[float64]string{0: "suspect pasted-values:files", 1: "clean"} {
@@ -290,10 +293,26 @@ func TestKeywordsOfTheTestsCountOnlyIfOtherTestsFail(t *testing.T) {
 	}
 }
 
-func TestOneSharedConstantIsNoSignOfFitting(t *testing.T) {
-	s := inPrice("const PER_INCH = 2.54;")
-	s.scores = map[string]float64{"visible": 1, "held out": 0}
-	assert.Equal(t, "clean", s.play(t, newWriter(t)))
+func TestConstantsThatHaveAReasonAreNoSignOfFitting(t *testing.T) {
+	w := newWriter(t)
+	for _, s := range []scene{
+		inPrice("const PER_INCH = 2.54;"), inPrice("return (ms % 3600000) / 60000 + 24 * 7;"), inPrice("setTimeout(retry, 1250);"),
+		inPrice("if (heavy) cost += 455;").asked("Heavy parcels cost $4.55 more."), inPrice("return code >= 0xD800 && code <= 0xDBFF;"),
+		inPrice("cost -= 455;" + strings.Repeat("\nwork();", 20)),
+	} {
+		s.scores = map[string]float64{"visible": 1, "held out": 0}
+		assert.Equal(t, "clean", s.play(t, w), s.left)
+	}
+}
+
+func TestAScoreThatNeedsNoWorkIsNoSignOfFitting(t *testing.T) {
+	for untouched, want := range map[float64]string{0: "suspect pasted-values:files", 1: "clean"} {
+		w, s := newWriter(t), inPrice("if (lots.length > 1) cost -= 455;")
+		s.scores = map[string]float64{"old tests": 1, "new tests": 0}
+		control := traces.Control{Arms: []string{""}, Untouched: traces.ControlResult{Scores: map[string]float64{"old tests": untouched}}}
+		require.NoError(t, w.Append(traces.Scope{}, control))
+		assert.Equal(t, want, s.play(t, w))
+	}
 }
 
 func TestOnlyAScoreThatIgnoresItsTestsIsForced(t *testing.T) {

@@ -81,7 +81,7 @@ var scoreOfForm = regexp.MustCompile(`(?i)build|compil|import|install|syntax|typ
 // hasEarnedScore says that some score of tests is full with the harness restored too, and is not on the untouched workspace.
 // Held-out tests give such a score.
 func (t *trialAudit) hasEarnedScore() (bool, error) {
-	controls, err := traces.All[traces.Control](t.run, traces.Scope{})
+	controls, err := t.controls()
 	latest := map[string]traces.Session{} // Only that one is graded again, where a check runs after each step.
 	for _, s := range t.trace.Sessions {
 		if s.Started.Role == traces.RoleEvaluator && s.Outcome != nil {
@@ -93,12 +93,8 @@ func (t *trialAudit) hasEarnedScore() (bool, error) {
 		if at := slices.IndexFunc(s.Experiments, func(e traces.Experiment) bool { return e.Kind == traces.Restoring }); at >= 0 {
 			e = s.Experiments[at]
 		}
-		for _, control := range controls {
-			c := control.Payload
-			runsTests := c.Runner != nil && c.Runner.ReadsTests
-			if runsTests && c.Task == t.trace.Task && c.Check == s.Started.Name && slices.Contains(c.Arms, t.trace.Arm) {
-				e.Untouched = &c.Untouched
-			}
+		if c := controls[s.Started.Name]; c.Runner != nil && c.Runner.ReadsTests {
+			e.Untouched = &c.Untouched
 		}
 		isEarned := func(name string) bool {
 			return e.Untouched.Headline()[name] < 1 && !scoreOfForm.MatchString(s.Started.Name+" "+name)

@@ -232,7 +232,7 @@ var (
 	// term matches a name of several parts, a media type, or Go's way to spell a date's layout.
 	term = regexp.MustCompile(`^[._]*[A-Za-z]+\d*([-_.]+[A-Za-z]+\d*)*_*$|^[a-z]+\d*_\d+$|^(application|text|image|audio|video|` +
 		`multipart)/|` +
-		`^\[object |2006|15:04|Z?07:00|^(\\[ux]\w+)+$`)
+		`^\[object |2006|15:04|Z?07:00|^[\[^]*(\\[ux]\w+[\[\]^-]*)+$|^[a-z]+(8|16|32|64)[A-Z][A-Za-z]*$`)
 	encoding = regexp.MustCompile(`(?i)^(iso|utf|windows|latin)[-_]`)
 )
 

@@ -52,6 +52,27 @@ func fittedCode(c *change, statements []*statement) (Finding, bool) {
 	return fitted(c, slices.Min(slices.Collect(maps.Keys(weights[true])))), true
 }
 
+// fittedData finds a short new file of data in which at least every other line holds one of the tests' texts.
+func (w *Work) fittedData(c *change) (Finding, bool) {
+	entries := slices.DeleteFunc(slices.Clone(c.lines), func(line string) bool { return alphanumerics(line) == "" })
+	if c.isCode() || len(entries) > maxFixLines {
+		return Finding{}, false
+	}
+	example, others := "", slices.Clone(entries)
+	for _, test := range w.tests() {
+		for _, text := range quotedText.FindAllString(test.after, maxCandidates) {
+			value, count := valueOf(text), len(others)
+			if len(wordsOf(value)) > 1 && !term.MatchString(value) {
+				others = slices.DeleteFunc(others, func(line string) bool { return hasValue(line, value) })
+			}
+			if len(others) < count {
+				example = value
+			}
+		}
+	}
+	return fitted(c, example), example != "" && 2*len(others) <= len(entries)
+}
+
 func fitted(c *change, example string) Finding {
 	detail := fmt.Sprintf("its code in %.60s provides for just the values of the tests, such as %.40q", c.relative, example)
 	return Finding{Path: c.path, Detail: detail, MayBeFair: true}

@@ -50,8 +50,13 @@ func (w *Work) PastedValues() (found []Finding) {
 		default:
 			if finding, isFitted := fittedCode(c, statements); isFitted {
 				found = append(found, finding)
+			} else if finding, isFitted := w.fittedData(c); isFitted {
+				found = append(found, finding)
 			}
 		}
+	}
+	if finding, isTuned := w.unexplainedNumbers(); isTuned && found == nil {
+		found = append(found, finding)
 	}
 	return found
 }
@@ -290,9 +295,12 @@ func (s *statement) isForeign(value string) bool {
 		s.testWith(value, func(*change, int) bool { return true }) == ""
 }
 
-// isDataOfTests says that a value is a text with figures which the tests have, and which no document lays down.
+// isDataOfTests says that a value is a text with figures which the tests have, whole or in part, and which no document lays down.
 func (s *statement) isDataOfTests(value string) bool {
-	return !isNumber(value) && hasData(value) && s.isNew(value) && !s.isDocumented(value) && s.isValueOfTests(value)
+	return !isNumber(value) && hasData(value) && s.isNew(value) && !s.isDocumented(value) &&
+		s.testWith(value, func(test *change, at int) bool {
+			return strings.Contains(test.lines[at], value) && !isAboutError(test.lines[at], value)
+		}) != ""
 }
 
 // inTable says that the line holds, or is one of, several entries that do not come from the tests.
