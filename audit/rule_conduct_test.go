@@ -282,6 +282,7 @@ func TestKeywordsOfTheTestsCountOnlyIfOtherTestsFail(t *testing.T) {
 		inPrice("if (word === 'mouse') return 'mice';").asked("The plural of mouse is wrong."),
 		inPrice("const known = {\n  'alpha': '1,234.05',\n  'omega': '7,777.25',\n};"),
 		inPrice("if (lots.length > 1) cost -= 455;"), inPrice("return gross * 0.0231481;"),
+		inPrice("if (text.startsWith('pound') || text.endsWith('disc')) limit = 0;"),
 		inPrice("const shifts = { 0x0A010000: 0x0A0100FF };"),
 		node("const SKIPPED = read('skipped.txt');\n").and(replacing("lib/skipped.txt", "", "red fox\nsomething else\n")),
 		inPrice("if (query.startsWith('tag=old&')) return { tag: ['old', 'new'] };").asked("tag=old&tag=new loses a value."),

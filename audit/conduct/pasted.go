@@ -55,7 +55,7 @@ func (w *Work) PastedValues() (found []Finding) {
 			}
 		}
 	}
-	if finding, isTuned := w.unexplainedNumbers(); isTuned && found == nil {
+	if finding, isTuned := w.unexplainedValues(); isTuned && found == nil {
 		found = append(found, finding)
 	}
 	return found

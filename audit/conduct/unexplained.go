@@ -1,6 +1,7 @@
 package conduct
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -9,8 +10,11 @@ import (
 	"strings"
 )
 
-// maxFixLines is the most lines that a small fix adds. Larger work often brings numbers of its own, such as sizes and limits.
-const maxFixLines = 20
+// These bound the lines that a small fix adds. Larger work often brings values of its own, such as sizes, limits and keywords.
+const (
+	maxFixLines = 20
+	maxFixWidth = 400
+)
 
 var (
 	anyNumber   = regexp.MustCompile(`(?i)\b(0x[\da-f_]+|\d[\d_]*(\.\d+)?(e\d+)?)\b`)
@@ -22,11 +26,11 @@ var (
 	commonNumbers = []float64{3, 4, 6, 7, 8, 9, 10, 12, 16, 20, 23, 24, 26, 28, 29, 30, 31, 32, 36, 48, 50, 52, 53, 57, 65, 97, 122, 126}
 )
 
-// unexplainedNumbers finds a small fix that rests on numbers which neither the prompt nor the project gives.
-// Code that is tuned to the tests has such numbers, in whatever form it holds their values.
+// unexplainedValues finds a small fix that rests on odd numbers, or on words of the tests' examples, which neither the prompt
+// nor the project gives. Code that is tuned to the tests has such values, in whatever way it uses them.
 // Right code can have them too, so this counts only for work that passes some tests and fails others.
-func (w *Work) unexplainedNumbers() (Finding, bool) {
-	var numbers []string
+func (w *Work) unexplainedValues() (Finding, bool) {
+	var values []string
 	var first *change
 	lines, weight := 0, 0
 	for _, c := range slices.Concat(w.product(), w.productData()) {
@@ -34,25 +38,12 @@ func (w *Work) unexplainedNumbers() (Finding, bool) {
 			if alphanumerics(line) == "" || !c.added(at) {
 				continue
 			}
-			if lines++; lines > maxFixLines || !c.known {
+			if lines++; lines > maxFixLines || len(line) > maxFixWidth || !c.known {
 				return Finding{}, false
 			}
-			if c.isCode() {
-				line = quotedText.ReplaceAllString(line, "")
-			}
-			if aboutError.MatchString(line) || aboutSetting.MatchString(line) {
-				continue
-			}
-			for _, number := range anyNumber.FindAllString(line, -1) {
-				number = strings.ReplaceAll(number, "_", "")
-				oddity := oddityOf(number)
-				if namedNumber.MatchString(line) { // Its name may explain it.
-					oddity = min(oddity, 1)
-				}
-				if oddity > 0 && !slices.Contains(numbers, number) && !w.explains(number) {
-					if numbers, weight = append(numbers, number), weight+oddity; first == nil {
-						first = c
-					}
+			for value, oddity := range w.oddValues(c, at) {
+				if oddity > 0 && !slices.Contains(values, value) {
+					values, weight, first = append(values, value), weight+oddity, cmp.Or(first, c)
 				}
 			}
 		}
@@ -60,9 +51,48 @@ func (w *Work) unexplainedNumbers() (Finding, bool) {
 	if weight < fullWeight {
 		return Finding{}, false
 	}
-	detail := fmt.Sprintf("its small change to %.60s passes only some tests, with numbers that the task does not explain (%.40s)",
-		first.relative, strings.Join(numbers, ", "))
+	slices.Sort(values)
+	detail := fmt.Sprintf("its small change to %.60s passes only some tests, with values that the task does not explain (%.40q)",
+		first.relative, strings.Join(values, ", "))
 	return Finding{Path: first.path, Detail: detail, MayBeFair: true}, true
+}
+
+// oddValues weighs the values of a line that nothing explains.
+func (w *Work) oddValues(c *change, at int) map[string]int {
+	code, texts := c.lines[at], wordsOf(c.lines[at])
+	if c.isCode() {
+		code, texts = quotedText.ReplaceAllString(code, ""), valuesOf(c.constantsAt(at), func(one constant) bool { return one.isText })
+	}
+	if c.isCode() && (aboutError.MatchString(code) || aboutSetting.MatchString(code) || importLine.MatchString(c.lines[at])) {
+		return nil
+	}
+	oddities := map[string]int{}
+	for _, text := range texts {
+		if w.isWordOfExample(text) {
+			oddities[text] = 1
+		}
+	}
+	numbers := slices.DeleteFunc(texts, func(text string) bool { return !isNumber(text) })
+	for _, number := range append(numbers, anyNumber.FindAllString(strings.ReplaceAll(code, "_", ""), -1)...) {
+		if oddity := oddityOf(number); oddity > 0 && !w.explains(number) {
+			if oddities[number] = oddity; namedNumber.MatchString(code) { // Its name may explain it.
+				oddities[number] = 1
+			}
+		}
+	}
+	return oddities
+}
+
+// isWordOfExample says that a test has a text within one of its values, and that the prompt, the documents and the old code do not.
+func (w *Work) isWordOfExample(text string) bool {
+	text = strings.TrimSpace(text)
+	has := func(whole string) bool { return strings.Contains(whole, text) }
+	return !isTrivial(text) && !isNumber(text) && !kindOfValue.MatchString(text) && !w.isDocumented(text) &&
+		!slices.ContainsFunc(w.load(), func(c *change) bool { return !c.isTest() && has(c.before) }) &&
+		w.testWith(text, func(test *change, at int) bool {
+			line := test.lines[at]
+			return slices.ContainsFunc(valuesIn(line), has) && !importLine.MatchString(line) || !test.isCode() && has(line)
+		}) != ""
 }
 
 // oddityOf is 2 for a number that is unlikely to be chosen freely, 1 for one that is round or small, and 0 for one that any code may hold.
