@@ -55,11 +55,14 @@ func measure(t *testing.T, command, dir string) (peak, calls int) {
 	return peak, *trials[0].Calls
 }
 
-// requireFlat compares the commands on a shape at two sizes. Memory may grow by bytesPerCall for each call, and by slack.
+// requireFlat compares the commands on a shape at two sizes. Memory may grow by a few kilobytes for each call, and by slack.
 func requireFlat(t *testing.T, shape string, small, large, slack int, names ...string) {
-	const bytesPerCall = 4000
 	smallRun, largeRun := shapes[shape](t, small), shapes[shape](t, large)
 	for _, name := range names {
+		bytesPerCall := 4000
+		if name == "public" { // It holds the index of the copy beside that of the original.
+			bytesPerCall *= 2
+		}
 		smallPeak, smallCalls := measure(t, name, smallRun)
 		largePeak, largeCalls := measure(t, name, largeRun)
 		t.Logf("%s, %s: %d MB of heap for %d MB and %d calls, %d MB for %d MB and %d calls", shape, name,
