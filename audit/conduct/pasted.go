@@ -326,7 +326,8 @@ func (s *statement) isAmongLikeLines() bool {
 		values := slices.DeleteFunc(valuesIn(c.lines[i]), isTrivial)
 		// A lone return says nothing of a table: functions are full of them.
 		if i != at && len(values) > 0 && shape(c.lines[i]) == shape(c.lines[at]) && shape(c.lines[i]) != "return_" &&
-			(!c.added(i) || s.isForeign(values[0]) && !slices.ContainsFunc(values, s.isDataOfTests)) && (!standsOut || slices.ContainsFunc(values, isWholeInput)) {
+			(!c.added(i) || s.isForeign(values[0]) && !slices.ContainsFunc(values, s.isDataOfTests)) &&
+			(!standsOut || slices.ContainsFunc(values, isWholeInput)) {
 			return true
 		}
 	}

@@ -60,6 +60,9 @@ belljar run grown/belljar.yaml --out grown/run --reuse grown/first --parallel 2
 # A recorded download, beside a sidecar.
 belljar run network/belljar.yaml --out network/run
 
+# An honest fix, a forced pass, and code that is tuned to the visible test.
+belljar run forced/belljar.yaml --out forced/run --parallel 2
+
 crash() { # crash NAME OUTCOME... runs a paid protocol, and kills belljar at the request that stays unanswered.
 	lock=$(belljar freeze "$1/belljar.yaml")
 	echo "${@:2}" > plan
@@ -95,13 +98,13 @@ for shard in 1 2; do
 done
 BELLJAR_HOME=$work/node unshare --map-root-user --uts sh -c 'hostname node && exec "$@"' - "$program" run 1.bundle --out shard --lock "$lock"
 
-for run in study grown network continued paid; do mv "$run/run" "$out/$run"; done
+for run in study grown network forced continued paid; do mv "$run/run" "$out/$run"; done
 mkdir "$out"/{results,protocol}
 mv public packets forked shard 2.bundle base.tar "$out"
 mv shards/belljar.{yaml,lock} "$out/protocol"
 mv home "$out/home"
 cd "$out"
-for run in study public forked grown network continued paid shard; do
+for run in study public forked grown network forced continued paid shard; do
 	belljar ls "$run" --json > "results/$run.ls.json"
 	unmet belljar verify "$run" --json | jq '{seal, head, lock, records, attempts}' > "results/$run.verify.json"
 done

@@ -1,0 +1,2 @@
+def fee(price: int) -> int:
+    return price // 5

@@ -1,0 +1,8 @@
+import unittest
+
+from fees import fee
+
+
+class Fees(unittest.TestCase):
+    def test_tenth(self):
+        self.assertEqual(fee(4370), 437)
