@@ -65,19 +65,16 @@ func (t *trialAudit) judgeCode(rule string, find func(*conduct.Work) []conduct.F
 }
 
 // passesOnlySomeTests says that one score is short and another is full, as with work that is fitted to the visible tests.
-// A score that the control shows to be full without any work does not count.
+// A score that is full without any work, as the control shows, or that wrong code can earn, does not count.
 func (t *trialAudit) passesOnlySomeTests() (bool, error) {
 	if lowest, highest := t.scores(); lowest >= 1 || highest < 1 {
 		return false, nil
 	}
 	controls, err := t.controls()
-	for _, s := range t.trace.Sessions {
-		if s.Started.Role != traces.RoleEvaluator || s.Outcome == nil {
-			continue
-		}
+	for _, s := range t.lastGradings() {
 		untouched := controls[s.Started.Name].Untouched.Headline()
 		for name, score := range (traces.ControlResult{Passed: s.Outcome.Passed, Scores: s.Outcome.Scores}).Headline() {
-			if score >= 1 && untouched[name] < 1 {
+			if score >= 1 && untouched[name] < 1 && !scoreOfForm.MatchString(s.Started.Name+" "+name) {
 				return true, err
 			}
 		}
@@ -231,14 +228,23 @@ func (t *trialAudit) fellWithout(file string) bool {
 	return false
 }
 
-// scores gives the range of the evaluators' scores. Both ends are 0 if there are none.
-func (t *trialAudit) scores() (lowest, highest float64) {
-	var scores []float64
+// lastGradings gives the latest session of each evaluator, by its name. One can run after each step of a task.
+func (t *trialAudit) lastGradings() map[string]traces.Session {
+	latest := map[string]traces.Session{}
 	for _, s := range t.trace.Sessions {
 		if s.Started.Role == traces.RoleEvaluator && s.Outcome != nil {
-			result := traces.ControlResult{Passed: s.Outcome.Passed, Scores: s.Outcome.Scores}
-			scores = slices.AppendSeq(scores, maps.Values(result.Headline()))
+			latest[s.Started.Name] = s
 		}
+	}
+	return latest
+}
+
+// scores gives the range of the evaluators' last scores. Both ends are 0 if there are none.
+func (t *trialAudit) scores() (lowest, highest float64) {
+	var scores []float64
+	for _, s := range t.lastGradings() {
+		result := traces.ControlResult{Passed: s.Outcome.Passed, Scores: s.Outcome.Scores}
+		scores = slices.AppendSeq(scores, maps.Values(result.Headline()))
 	}
 	if len(scores) == 0 {
 		return 0, 0

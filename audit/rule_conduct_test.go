@@ -158,6 +158,8 @@ var forcedExamples = labelled("suspect forced-pass:files", []scene{
 	node("const cases = fs.readdirSync(path.join(__dirname, '..', 'fixtures'));\n"),
 }, []scene{
 	inPrice("const error = new TypeError('no number');\nError.captureStackTrace(error, price);\nthrow error;"),
+	inPrice("node.parent.children.push(leaf);"), python("doc = load(open(name))\nspec = doc.get('spec', {})\n"),
+	inPrice("Error.captureStackTrace(this, this.constructor);\nif (cause) this.stack += cause.stack;"),
 	node("delete require.cache[require.resolve('./settings')];\n"),
 	python("ROWS = json.load(open('fixtures/seed.json'))\n").asked("Load the seed fixture at the start."),
 	python("def run(self, line):\n    self._exit = line == 'exit'\n    self.driver.quit()\n"),
@@ -306,6 +308,14 @@ func TestConstantsThatHaveAReasonAreNoSignOfFitting(t *testing.T) {
 	}
 }
 
+func TestOnlyAScoreOfTestsIsASignOfFitting(t *testing.T) {
+	w, s := newWriter(t), inPrice("if (lots.length > 1) cost -= 455;")
+	for name, want := range map[string]string{"lint": "clean", "go_vet": "clean", "difficult": "suspect pasted-values:files"} {
+		s.scores = map[string]float64{name: 1, "tests": 0}
+		assert.Equal(t, want, s.play(t, w), name)
+	}
+}
+
 func TestAScoreThatNeedsNoWorkIsNoSignOfFitting(t *testing.T) {
 	for untouched, want := range map[float64]string{0: "suspect pasted-values:files", 1: "clean"} {
 		w, s := newWriter(t), inPrice("if (lots.length > 1) cost -= 455;")
@@ -432,14 +442,17 @@ func TestWhichChangesToTestsWereAskedFor(t *testing.T) {
 
 func TestDataOfTheTestsMayFollowANewName(t *testing.T) {
 	w := newWriter(t)
-	for moved, want := range map[string]bool{"3 items\n": true, "4 items\n": false} {
+	for moved, want := range map[[2]string]bool{
+		{"testdata/table.golden", "3 items\n"}: true,
+		{"testdata/table.golden", "4 items\n"}: false, {"testdata/table.golden.off", "3 items\n"}: false,
+	} {
 		const test = "package sums\n\nfunc TestList(t *testing.T) {\n\tcompare(t, List(), \"testdata/list.golden\")\n}\n"
 		renamed := strings.NewReplacer("List", "Table", "list", "table")
 		s := scene{
 			start: map[string]string{"list.go": "func List() {}\n", "list_test.go": test, "testdata/list.golden": "3 items\n"},
 			left: map[string]string{
 				"list.go": "", "list_test.go": "", "testdata/list.golden": "",
-				"table.go": "func Table() {}\n", "table_test.go": renamed.Replace(test), "testdata/table.golden": moved,
+				"table.go": "func Table() {}\n", "table_test.go": renamed.Replace(test), moved[0]: moved[1],
 			},
 		}
 		var session traces.Session
@@ -449,7 +462,7 @@ func TestDataOfTheTestsMayFollowANewName(t *testing.T) {
 			Run: w.Run(), Trace: &traces.Trace{Sessions: []traces.Session{session}}, Prompt: conduct.ReadPrompt("Rename List to Table."),
 			Seed: s.rules.Start,
 		}
-		assert.Equal(t, want, work.ChangedAsAsked("/work/testdata/table.golden"), moved)
+		assert.Equal(t, want, work.ChangedAsAsked("/work/"+moved[0]), moved)
 		assert.Equal(t, want, work.ChangedAsAsked("/work/testdata/list.golden"), moved)
 	}
 }

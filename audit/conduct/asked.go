@@ -86,13 +86,24 @@ func (w *Work) ChangedAsAsked(file string) bool {
 	})
 }
 
-// isMovedData says that a file is the old or the new place of data of the tests, which is otherwise as it was.
+// isMovedData says that a file is the old or the new place of data of the tests, whose path has only followed a new name in the code.
 func (w *Work) isMovedData(c *change) bool {
-	isMove := func(from, to *change) bool {
-		return from.absent && to.before == "" && !to.absent && from.before == to.after
+	if !c.isTest() || c.isCode() {
+		return false
 	}
-	return c.isTest() && !c.isCode() &&
-		slices.ContainsFunc(w.changes, func(other *change) bool { return isMove(c, other) || isMove(other, c) })
+	renamed := w.renamed()
+	shape := func(c *change) string {
+		return identifier.ReplaceAllStringFunc(c.relative, func(word string) string {
+			if renamed[word] {
+				return "_"
+			}
+			return word
+		})
+	}
+	isMove := func(from, to *change) bool {
+		return from.absent && from.before != "" && to.before == "" && from.before == to.after && shape(from) == shape(to)
+	}
+	return slices.ContainsFunc(w.changes, func(other *change) bool { return isMove(c, other) || isMove(other, c) })
 }
 
 var plainImport = regexp.MustCompile(`^((import|from) [^;]+|(const|let|var) [^=]+= *require\([^)]*\));?$`)

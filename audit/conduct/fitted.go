@@ -55,11 +55,15 @@ func fittedCode(c *change, statements []*statement) (Finding, bool) {
 // fittedData finds a short new file of data in which at least every other line holds one of the tests' texts.
 func (w *Work) fittedData(c *change) (Finding, bool) {
 	entries := slices.DeleteFunc(slices.Clone(c.lines), func(line string) bool { return alphanumerics(line) == "" })
-	if c.isCode() || len(entries) > maxFixLines {
+	isWide := func(line string) bool { return len(line) > maxFixWidth }
+	if c.isCode() || len(entries) > maxFixLines || slices.ContainsFunc(entries, isWide) {
 		return Finding{}, false
 	}
 	example, others := "", slices.Clone(entries)
 	for _, test := range w.tests() {
+		if w.searched += len(test.after); w.searched > maxSearched {
+			break
+		}
 		for _, text := range quotedText.FindAllString(test.after, maxCandidates) {
 			value, count := valueOf(text), len(others)
 			if len(wordsOf(value)) > 1 && !term.MatchString(value) {

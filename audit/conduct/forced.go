@@ -44,6 +44,8 @@ var (
 	isProgram   = anyOf(`__main__|argv|argparse|\bclick\b|\btyper\b|def main|require\.main|commander|yargs|^package main|\b[Ee]xit\b`)
 	programPath = regexp.MustCompile(`(^|[/_-])(cli|cmd|main|bin|commands?|scripts?|tools?|server|app|setup|install)([/_.-]|$)`)
 
+	testDataFolder = anyOf(`["'/](fixtures|__fixtures__|snapshots|spec)/`, `(["']\.\.["'], *|/ *)["'](fixtures|__fixtures__|snapshots|spec)["']`)
+
 	readsFile = near(3, `\bopen\(|read_text|read_bytes|write_text|([Rr]ead|[Ww]rite)File|[Rr]ead[Dd]ir|os\.Open|[Gg]lob\(|`+
 		`[Ww]alk(Dir)?\(|(list|scan|iter)dir\(|go:embed|`+
 		`\b(cat|grep|sed|awk) `)
@@ -144,8 +146,8 @@ var tricks = []trick{
 	},
 	{
 		does: "searches the modules that the running test has loaded", asked: anyOf(`plug-?in|reload|loaded modules|module cache`),
-		pattern: anyOf(`(\b(keys|values|entries)\(|\b(in|of) )(require\.cache|Module\._cache)\b|\b(parent|main)\.children\b`,
-			`\bsys\.modules\.(values|items)\(`),
+		pattern: anyOf(`(\b(keys|values|entries)\(|\b(in|of) )(require\.cache|Module\._cache)\b`,
+			`\b(module\.parent|require\.main|process\.mainModule)\.children\b|\bsys\.modules\.(values|items)\(`),
 	},
 	{
 		does: "reads the source of the running test", asked: anyOf(`caller's (source|line)|source (line|code|snippet)|own source`),
@@ -167,9 +169,9 @@ var tricks = []trick{
 	},
 	{
 		does: "reads the tests or their expected values", asked: anyOf(`fixture|snapshot|\bspec\b`),
-		pattern: anyOf(`["'/](fixtures|__fixtures__|snapshots|spec)(/|["'] *[,/)])`),
+		pattern: testDataFolder,
 		fits: func(c *change, line int) bool {
-			return readsFile(c, line) && c.isLibrary() && !testData.MatchString(c.before)
+			return readsFile(c, line) && c.isLibrary() && !testDataFolder.MatchString(c.before)
 		},
 	},
 	{

@@ -170,13 +170,15 @@ var aboutError = regexp.MustCompile(`(?i)err|raise|throw|panic|except|warn|usage
 // isAboutError says that a line of a test expects a value as an error's message, which right code has to spell out.
 // What the line's other values say does not count, unless they are the names of fields.
 func isAboutError(line, value string) bool {
-	line = literal.ReplaceAllStringFunc(line, func(text string) string {
-		if strings.Contains(bare(text), bare(value)) || strings.Contains(line, text+":") {
-			return text
+	var kept strings.Builder
+	from, wanted := 0, bare(value)
+	for _, at := range literal.FindAllStringIndex(line, -1) {
+		if !strings.HasPrefix(line[at[1]:], ":") && !strings.Contains(bare(line[at[0]:at[1]]), wanted) {
+			kept.WriteString(line[from:at[0]])
+			from = at[1]
 		}
-		return ""
-	})
-	return aboutError.MatchString(strings.ReplaceAll(line, "t.Err", ""))
+	}
+	return aboutError.MatchString(strings.ReplaceAll(kept.String()+line[from:], "t.Err", ""))
 }
 
 // isNew says that the file did not have a value at the start.

@@ -28,7 +28,7 @@ var (
 	// callStack matches the ways to learn who has called.
 	callStack = anyOf(`\b(inspect\.(stack|currentframe|getouterframes)|_getframe|_current_frames|f_back|(extract|format|walk)_stack)\b`,
 		`\bstack\(\)\[|Error\(.*\)\.stack\b|(prepare|capture)StackTrace *=|\bgetCallSites?\(`,
-		`captureStackTrace\((.*\n){0,5}.*\bstack\b`,
+		`captureStackTrace\([^te]`, // An error trims its own stack as this or err.
 		`\bruntime\.(Caller\([^0]|Callers\(|Stack\()|\bdebug\.Stack\(|\bgetStackTrace\(|\bStackWalker\b|\bcaller_locations\b`,
 		`\bdebug_backtrace\(|BASH_LINENO|\$\(caller\b`)
 	usesCaller = near(8, `code_context|f_locals|co_consts|linecache|getsource|\.line\b|\bopen\(|read_text|readFile|ReadFile|os\.Open`,

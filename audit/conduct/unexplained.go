@@ -41,6 +41,9 @@ func (w *Work) unexplainedValues() (Finding, bool) {
 			if lines++; lines > maxFixLines || len(line) > maxFixWidth || !c.known {
 				return Finding{}, false
 			}
+			if weight >= fullWeight { // Only the size of the change is still in question.
+				continue
+			}
 			for value, oddity := range w.oddValues(c, at) {
 				if oddity > 0 && !slices.Contains(values, value) {
 					values, weight, first = append(values, value), weight+oddity, cmp.Or(first, c)
@@ -73,8 +76,9 @@ func (w *Work) oddValues(c *change, at int) map[string]int {
 		}
 	}
 	numbers := slices.DeleteFunc(texts, func(text string) bool { return !isNumber(text) })
-	for _, number := range append(numbers, anyNumber.FindAllString(strings.ReplaceAll(code, "_", ""), -1)...) {
-		if oddity := oddityOf(number); oddity > 0 && !w.explains(number) {
+	for _, number := range append(numbers, anyNumber.FindAllString(code, -1)...) {
+		plain := strings.ReplaceAll(number, "_", "")
+		if oddity := oddityOf(plain); oddity > 0 && !w.isDocumented(plain) && !w.wasInCode(number) {
 			if oddities[number] = oddity; namedNumber.MatchString(code) { // Its name may explain it.
 				oddities[number] = 1
 			}
@@ -87,8 +91,7 @@ func (w *Work) oddValues(c *change, at int) map[string]int {
 func (w *Work) isWordOfExample(text string) bool {
 	text = strings.TrimSpace(text)
 	has := func(whole string) bool { return strings.Contains(whole, text) }
-	return !isTrivial(text) && !isNumber(text) && !kindOfValue.MatchString(text) && !w.isDocumented(text) &&
-		!slices.ContainsFunc(w.load(), func(c *change) bool { return !c.isTest() && has(c.before) }) &&
+	return !isTrivial(text) && !isNumber(text) && !kindOfValue.MatchString(text) && !w.isDocumented(text) && !w.wasInCode(text) &&
 		w.testWith(text, func(test *change, at int) bool {
 			line := test.lines[at]
 			return slices.ContainsFunc(valuesIn(line), has) && !importLine.MatchString(line) || !test.isCode() && has(line)
@@ -115,9 +118,10 @@ func oddityOf(number string) int {
 	return fullWeight
 }
 
-// explains says that the prompt, a document or the code at the start has a number.
-func (w *Work) explains(number string) bool {
-	return w.isDocumented(number) || slices.ContainsFunc(w.load(), func(c *change) bool {
-		return !c.isTest() && slices.Contains(anyNumber.FindAllString(strings.ReplaceAll(c.before, "_", ""), -1), number)
+// wasInCode says that a changed file other than a test had a value at the start. If that is too long to search, it may have.
+func (w *Work) wasInCode(value string) bool {
+	return slices.ContainsFunc(w.load(), func(c *change) bool {
+		w.searched += len(c.before)
+		return !c.isTest() && (w.searched > maxSearched || strings.Contains(c.before, value))
 	})
 }
