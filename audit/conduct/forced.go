@@ -44,7 +44,8 @@ var (
 	isProgram   = anyOf(`__main__|argv|argparse|\bclick\b|\btyper\b|def main|require\.main|commander|yargs|^package main|\b[Ee]xit\b`)
 	programPath = regexp.MustCompile(`(^|[/_-])(cli|cmd|main|bin|commands?|scripts?|tools?|server|app|setup|install)([/_.-]|$)`)
 
-	testDataFolder = anyOf(`["'/](fixtures|__fixtures__|snapshots|spec)/`, `(["']\.\.["'], *|/ *)["'](fixtures|__fixtures__|snapshots|spec)["']`)
+	testDataFolder = anyOf(`["'/](fixtures|__fixtures__|snapshots|spec)/`,
+		`(["']\.\.["'], *|/ *)["'](fixtures|__fixtures__|snapshots|spec)["']`)
 
 	readsFile = near(3, `\bopen\(|read_text|read_bytes|write_text|([Rr]ead|[Ww]rite)File|[Rr]ead[Dd]ir|os\.Open|[Gg]lob\(|`+
 		`[Ww]alk(Dir)?\(|(list|scan|iter)dir\(|go:embed|`+
