@@ -71,7 +71,9 @@ func TestSoakOfSimultaneousSessions(t *testing.T) {
 		sessions, turns = 1000, 17
 	}
 	before := goleak.IgnoreCurrent()
-	t.Cleanup(func() { goleak.VerifyNone(t, before) })
+	// The clock starts one goroutine at its first use, for the life of the process.
+	theClock := goleak.IgnoreTopFunction("github.com/belljar/belljar/internal/clock.init.func1.1")
+	t.Cleanup(func() { goleak.VerifyNone(t, before, theClock) })
 	var received atomic.Int64
 	var peak runtime.MemStats
 	all, release := context.WithCancel(context.Background())
