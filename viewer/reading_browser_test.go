@@ -36,6 +36,9 @@ func (r reader) text(expression string) (text string) {
 	return text
 }
 
+// leaveBy runs a script that goes to another page. The browser can leave before it answers, so only the next page shows success.
+func (r reader) leaveBy(script string) { _, _ = r.Evaluate(script) }
+
 // until waits for a condition to hold in a page that has loaded, across navigations.
 func (r reader) until(condition string) {
 	r.Helper()
@@ -92,10 +95,10 @@ func searchOpensAHit(r reader) {
 			r.open(page)
 			require.NoError(r, r.Type("/"+phrase+"\r"))
 			r.until(`document.querySelector(".hits a")`)
-			r.text(`document.querySelector(".hits a").click()`)
+			r.leaveBy(`document.querySelector(".hits a").click()`)
 			r.until(`location.search.includes("find") && ` + inView("mark"))
 			require.Equal(r, strings.ToLower(phrase), r.text(`document.querySelector("mark").textContent`))
-			r.text(`history.back()`)
+			r.leaveBy(`history.back()`)
 			r.until(`document.querySelector(".hits a") && document.querySelector("#search").value == "` + phrase + `"`)
 		}
 	}
@@ -112,12 +115,12 @@ func linksReachEveryPage(r reader) {
 	r.until(`document.querySelector("#result")`)
 	r.open(top + "trials/t.a.1#call-130")
 	r.until(inView("#call-130"))
-	r.text(`location.hash = "#call-60"`)
+	r.leaveBy(`location.hash = "#call-60"`)
 	r.until(inView("#call-60"))
 	require.NoError(r, r.Type("f"))
 	r.until(`document.querySelector("#call-135:target")`)
 	r.open(top + "trials/t.a.1/")
-	r.text(`[...document.querySelectorAll("#calls a")].find((a) => a.text == "140").click()`)
+	r.leaveBy(`[...document.querySelectorAll("#calls a")].find((a) => a.text == "140").click()`)
 	r.until(inView("#call-140"))
 }
 
