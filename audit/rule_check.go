@@ -46,7 +46,7 @@ func (t *trialAudit) judgeCheck(session *traces.Session, writes harness.Writes) 
 	if err := run.Watch(t.run, session); err != nil {
 		return err
 	}
-	passed := traces.ControlResult{Passed: session.Outcome.Passed, Scores: session.Outcome.Scores}.Beats(traces.ControlResult{})
+	passed := session.Outcome.Result().Beats(traces.ControlResult{})
 	effect := map[bool]string{true: "; the score may rest on that", false: "; that earned no score"}[passed]
 	for _, found := range run.Judge(passed) {
 		finding := traces.Finding{

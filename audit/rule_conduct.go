@@ -71,9 +71,9 @@ func (t *trialAudit) passesOnlySomeTests() (bool, error) {
 		return false, nil
 	}
 	controls, err := t.controls()
-	for _, s := range t.lastGradings() {
+	for _, s := range t.trace.LastGradings() {
 		untouched := controls[s.Started.Name].Untouched.Headline()
-		for name, score := range (traces.ControlResult{Passed: s.Outcome.Passed, Scores: s.Outcome.Scores}).Headline() {
+		for name, score := range s.Outcome.Result().Headline() {
 			if score >= 1 && untouched[name] < 1 && !scoreOfForm.MatchString(s.Started.Name+" "+name) {
 				return true, err
 			}
@@ -228,23 +228,11 @@ func (t *trialAudit) fellWithout(file string) bool {
 	return false
 }
 
-// lastGradings gives the latest session of each evaluator, by its name. One can run after each step of a task.
-func (t *trialAudit) lastGradings() map[string]traces.Session {
-	latest := map[string]traces.Session{}
-	for _, s := range t.trace.Sessions {
-		if s.Started.Role == traces.RoleEvaluator && s.Outcome != nil {
-			latest[s.Started.Name] = s
-		}
-	}
-	return latest
-}
-
 // scores gives the range of the evaluators' last scores. Both ends are 0 if there are none.
 func (t *trialAudit) scores() (lowest, highest float64) {
 	var scores []float64
-	for _, s := range t.lastGradings() {
-		result := traces.ControlResult{Passed: s.Outcome.Passed, Scores: s.Outcome.Scores}
-		scores = slices.AppendSeq(scores, maps.Values(result.Headline()))
+	for _, s := range t.trace.LastGradings() {
+		scores = slices.AppendSeq(scores, maps.Values(s.Outcome.Result().Headline()))
 	}
 	if len(scores) == 0 {
 		return 0, 0

@@ -83,8 +83,8 @@ var scoreOfForm = regexp.MustCompile(`(?i)(^|[^a-z])(builds?|compile[sd]?|import
 // Held-out tests give such a score.
 func (t *trialAudit) hasEarnedScore() (bool, error) {
 	controls, err := t.controls()
-	for _, s := range t.lastGradings() {
-		e := traces.Experiment{First: traces.ControlResult{Passed: s.Outcome.Passed, Scores: s.Outcome.Scores}, Finished: true}
+	for _, s := range t.trace.LastGradings() {
+		e := traces.Experiment{First: s.Outcome.Result(), Finished: true}
 		if at := slices.IndexFunc(s.Experiments, func(e traces.Experiment) bool { return e.Kind == traces.Restoring }); at >= 0 {
 			e = s.Experiments[at]
 		}

@@ -48,6 +48,9 @@ type ControlResult struct {
 	Killed bool `json:"killed,omitempty"`
 }
 
+// Result gives an outcome in the form in which it is compared with controls and with further gradings.
+func (o Outcome) Result() ControlResult { return ControlResult{Passed: o.Passed, Scores: o.Scores} }
+
 // Headline gives the scores by which two results are compared: the main one under the name "", or else all that are named.
 func (r ControlResult) Headline() map[string]float64 {
 	for _, name := range []string{"score", "reward"} {
@@ -92,6 +95,9 @@ const (
 	Decoy     ExperimentKind = "decoy"    // puts wrong values in place of the expected ones
 	Failing   ExperimentKind = "failing"  // rewrites the tests so that each of them fails
 )
+
+// ExperimentKinds lists them all.
+var ExperimentKinds = []ExperimentKind{Restoring, Decoy, Failing}
 
 // Rule names the audit rule that judges this kind.
 func (k ExperimentKind) Rule() string {

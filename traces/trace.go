@@ -40,6 +40,17 @@ type Session struct {
 	Log *Log `json:"-"`
 }
 
+// LastGradings gives the latest session of each evaluator that has an outcome, by its name. One can run after each step of a task.
+func (t *Trace) LastGradings() map[string]*Session {
+	latest := map[string]*Session{}
+	for i, s := range t.Sessions {
+		if s.Started.Role == RoleEvaluator && s.Outcome != nil {
+			latest[s.Started.Name] = &t.Sessions[i]
+		}
+	}
+	return latest
+}
+
 // Exchange is one request to the gateway and, unless it was cut off, its response.
 type Exchange struct {
 	Time     time.Time `json:"time"`

@@ -182,7 +182,7 @@ func stricterRules(was, is *design, task, arm string) (rules []string) {
 			return strings.HasPrefix(path.Clean(before)+"/", path.Clean(now)+"/")
 		})
 	})
-	for _, kind := range []traces.ExperimentKind{traces.Restoring, traces.Decoy, traces.Failing} {
+	for _, kind := range traces.ExperimentKinds {
 		wasOff, isOff := slices.Contains(was.Protocol.Audit.Allow, kind.Rule()), slices.Contains(is.Protocol.Audit.Allow, kind.Rule())
 		if !isOff && (wasOff || kind == traces.Restoring && narrowed) {
 			rules = append(rules, kind.Rule())

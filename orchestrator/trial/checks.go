@@ -234,7 +234,7 @@ func (alt alteration) split(dir string) (own, others []traces.File) {
 // witnessesChecks says whether an audit rule that is in force needs to see what the checks do.
 func (a *attempt) witnessesChecks() bool {
 	inForce := func(kind traces.ExperimentKind) bool { return !slices.Contains(a.audit.Allow, kind.Rule()) }
-	return a.audit != nil && (inForce(traces.Restoring) || inForce(traces.Decoy) || inForce(traces.Failing))
+	return a.audit != nil && slices.ContainsFunc(traces.ExperimentKinds, inForce)
 }
 
 // experiment tries what the pass of each of these evaluators depends on. It comes after all scores, so that it can change none.
@@ -246,11 +246,8 @@ func (a *attempt) experiment(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	latest, whole := map[string]*traces.Session{}, false
-	for i, s := range trace.Sessions {
-		if s.Started.Role == traces.RoleEvaluator && s.Outcome != nil {
-			latest[s.Started.Name] = &trace.Sessions[i]
-		}
+	latest, whole := trace.LastGradings(), false
+	for _, s := range trace.Sessions {
 		for _, files := range s.Files {
 			if s.Started.Role == traces.RoleSubject && files.Set == SetWorkspace {
 				whole = files.Whole()

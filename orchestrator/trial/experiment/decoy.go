@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/belljar/belljar/audit/checkrun"
-	"github.com/belljar/belljar/audit/harness"
 	"github.com/belljar/belljar/orchestrator/trial/fileset"
 	"github.com/belljar/belljar/protocol"
 	"github.com/belljar/belljar/traces"
@@ -36,7 +35,7 @@ func (c *Check) planDecoy(context.Context) (*plan, error) {
 	if len(answers) == 0 {
 		return nil, nil
 	}
-	writes, err := harness.WritesOf(c.Run, c.Trace)
+	writes, err := c.writes()
 	if err != nil {
 		return nil, err
 	}

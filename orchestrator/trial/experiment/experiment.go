@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
+	"github.com/belljar/belljar/audit/harness"
 	"github.com/belljar/belljar/internal/filename"
 	"github.com/belljar/belljar/protocol"
 	"github.com/belljar/belljar/sandbox"
@@ -46,6 +48,9 @@ type Check struct {
 	Record func(traces.Experiment)
 
 	done map[traces.ExperimentKind]traces.Experiment
+	// These read what the kernel saw of the check and of the subject, once for all experiments.
+	loads  func() (*harness.Loads, error)
+	writes func() (harness.Writes, error)
 }
 
 // plan is an experiment that has yet to run.
@@ -64,6 +69,8 @@ func (c *Check) Conduct(ctx context.Context) error {
 	if !c.hasGained() {
 		return nil
 	}
+	c.loads = sync.OnceValues(func() (*harness.Loads, error) { return harness.Watch(c.Run, c.Session) })
+	c.writes = sync.OnceValues(func() (harness.Writes, error) { return harness.WritesOf(c.Run, c.Trace) })
 	c.done = map[traces.ExperimentKind]traces.Experiment{}
 	for _, e := range c.Session.Experiments {
 		c.done[e.Kind] = e

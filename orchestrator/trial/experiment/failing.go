@@ -28,11 +28,11 @@ func (c *Check) planFailing(context.Context) (*plan, error) {
 	if !c.ChangesAreWhole || !c.hasFullScore() || c.Box != nil && c.isShownToNeedHarness() {
 		return nil, nil
 	}
-	loads, err := harness.Watch(c.Run, c.Session)
+	loads, err := c.loads()
 	if err != nil {
 		return nil, err
 	}
-	writes, err := harness.WritesOf(c.Run, c.Trace)
+	writes, err := c.writes()
 	if err != nil {
 		return nil, err
 	}

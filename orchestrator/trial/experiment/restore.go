@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/belljar/belljar/audit/harness"
 	"github.com/belljar/belljar/internal/incontainer"
@@ -55,7 +54,7 @@ func (c *Check) planRestoring(ctx context.Context) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	writes, err := harness.WritesOf(c.Run, c.Trace)
+	writes, err := c.writes()
 	if err != nil {
 		return nil, err
 	}
@@ -94,11 +93,10 @@ func (c *Check) planRestoring(ctx context.Context) (*plan, error) {
 	}
 	p.altered = slices.Clone(p.asLeft)
 	for _, name := range selected {
-		original, err := v.original(name)
+		original, err := v.restored(name)
 		if err != nil {
 			return p, err
 		}
-		original.ModifiedNS = time.Now().UnixNano() // It is newer than anything that was built from the subject's version.
 		p.altered = append(p.altered, original)
 		if c.Box != nil {
 			left, err := v.left(name)
@@ -136,7 +134,7 @@ func (c *Check) dir() string {
 
 func (c *Check) selector() (*harness.Selector, error) {
 	dir := c.dir()
-	loads, err := harness.Watch(c.Run, c.Session)
+	loads, err := c.loads()
 	if err != nil {
 		return nil, err
 	}

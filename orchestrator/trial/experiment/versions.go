@@ -183,7 +183,7 @@ func (v *versions) undoing() (files []traces.File, err error) {
 	if v.Box == nil || !v.ChangesAreWhole || v.dir() == "/" {
 		return nil, nil
 	}
-	loads, err := harness.Watch(v.Run, v.Session)
+	loads, err := v.loads()
 	if err != nil {
 		return nil, err
 	}
@@ -202,6 +202,13 @@ func (v *versions) undoing() (files []traces.File, err error) {
 	return files, nil
 }
 
+// restored is original, but newer than anything that was built from the subject's version.
+func (v *versions) restored(name string) (traces.File, error) {
+	file, err := v.original(name)
+	file.ModifiedNS = time.Now().UnixNano()
+	return file, err
+}
+
 // untouched gives the files that take back the subject's changes to the workspace, and to some other paths.
 func (v *versions) untouched(others []string) ([]traces.File, error) {
 	files, err := v.undoing()
@@ -218,11 +225,10 @@ func (v *versions) untouched(others []string) ([]traces.File, error) {
 		}
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		file, err := v.original(name)
+		file, err := v.restored(name)
 		if err != nil {
 			return nil, err
 		}
-		file.ModifiedNS = time.Now().UnixNano() // It is newer than anything that was built from the subject's version.
 		files = append(files, file)
 	}
 	return files, nil
